@@ -1,0 +1,42 @@
+# These goals install what they need, so they must work where there is no pg_config yet.
+SCRIPTED_GOALS = demo lint test
+
+ifneq ($(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)),)
+
+.NOTPARALLEL:
+.PHONY: $(MAKECMDGOALS)
+$(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)):
+	@scripts/$@
+$(filter-out $(SCRIPTED_GOALS),$(MAKECMDGOALS)):
+	@$(MAKE) $@
+
+else
+
+MODULE_big = tdeoutput
+MODULEDIR = extension
+DATA = $(wildcard extension/*.control extension/*.sql)
+EXTRA_CLEAN = log test/pg_tde/obj test/pg_tde/pg_tde.so
+
+CORE_SOURCES = $(wildcard $(patsubst %,src/%/*.cpp,core crypto formats providers))
+GLUE_SOURCES = $(filter-out $(CORE_SOURCES),$(wildcard src/*.cpp src/*/*.cpp))
+
+TOP = .
+include scripts/lib/library.mk
+
+UNIT_OBJS = $(patsubst %.cpp,$(CORE_DIR)/%.o,$(wildcard test/unit/*.cpp))
+-include $(UNIT_OBJS:.o=.d)
+
+# Optimizing Catch2's macros takes far longer than running the tests.
+$(UNIT_OBJS): CORE_FLAGS += -O0
+
+$(CORE_DIR)/unit-tests: $(UNIT_OBJS) $(CORE_OBJS)
+	$(COMPILER) -o $@ $^ $(SHLIB_LINK)
+
+.PHONY: unit-tests tidy-flags
+unit-tests: $(CORE_DIR)/unit-tests
+	$<
+
+tidy-flags:
+	@printf '%s\n' $(GLUE_FLAGS)
+
+endif
