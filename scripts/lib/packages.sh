@@ -10,6 +10,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
 readonly debian_major=15
+# shellcheck disable=SC2034 # for the scripts that source this file
 readonly debian_server=/usr/lib/postgresql/$debian_major
 
 die() {

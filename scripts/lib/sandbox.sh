@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # A temporary folder with private copies of servers, and the unprivileged user who runs them.
 
+# shellcheck source=packages.sh
 source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
 
 readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/tdeoutput
