@@ -1,0 +1,5 @@
+\echo Use "CREATE EXTENSION tdeoutput" to load this file. \quit
+
+-- Decoding needs no catalog objects. Loading the library shows that it fits this server, and makes
+-- its settings known.
+LOAD 'MODULE_PATHNAME';

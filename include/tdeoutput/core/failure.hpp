@@ -1,0 +1,66 @@
+// How the core reports trouble: exceptions inside, a plain value at its edge.
+#pragma once
+
+#include "tdeoutput/core/bytes.hpp"
+
+#include <array>
+#include <stdexcept>
+#include <string>
+
+namespace tde {
+
+enum class Cause : std::uint8_t {
+    key_missing,
+    key_wrong,
+    key_ambiguous,
+    source_unreadable,
+    source_unwritable,
+    source_damaged,
+    row_damaged,
+    old_key_undetermined,
+    unsupported,
+    not_configured,
+    bad_name,
+    out_of_memory,
+    internal,
+};
+
+// `what()` is a sentence for an operator. It never holds key bytes or row contents.
+class Error : public std::runtime_error {
+public:
+    Error(Cause cause, const std::string& detail) : std::runtime_error(detail), cause_(cause) {}
+    [[nodiscard]] Cause cause() const noexcept { return cause_; }
+
+private:
+    Cause cause_;
+};
+
+// Trivially destructible, so that the server may longjmp over it.
+struct Failure {
+    Cause cause;
+    std::array<char, 1400> detail;
+
+    // Returns false, for `return failure.set(...)` in functions that report success.
+    bool set(Cause new_cause, std::string_view text) noexcept;
+    // Call only while handling an exception.
+    void set_from_current_exception() noexcept;
+};
+
+// The only way from glue code into core code that may throw. `body` must not call the server.
+template <typename Body>
+bool attempt(Failure& failure, const Body& body) noexcept
+{
+    try {
+        body();
+        return true;
+    } catch (...) {
+        failure.set_from_current_exception();
+        return false;
+    }
+}
+
+// Text from a file or a user, in quotes, with whatever is not printable ASCII escaped. That keeps
+// it on one log line and valid in every database encoding.
+std::string in_quotes(std::string_view text);
+
+} // namespace tde

@@ -1,0 +1,25 @@
+// Puts rows and TOAST chunks into the reorder buffer, still encrypted, so that its spill files hold
+// nothing that WAL does not.
+#pragma once
+
+#include "tdeoutput/decode/row_record.hpp"
+#include "tdeoutput/decode/stream.hpp"
+
+namespace tde::decode {
+
+void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record);
+void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& header,
+                 ConstBytes content);
+
+// The server leaves a queued tuple's transaction fields zero, and spills them with it. We keep two
+// facts there: the row's position, and which row of its record it is, since those share one LSN.
+inline ItemPointerData cached_position(HeapTuple queued)
+{
+    return queued->t_data->t_ctid;
+}
+inline int index_in_record(HeapTuple queued)
+{
+    return static_cast<int>(queued->t_data->t_choice.t_heap.t_field3.t_cid);
+}
+
+} // namespace tde::decode

@@ -1,0 +1,58 @@
+// Our state for one decoding context. A backend may decode many times, and an error skips the
+// plugin's shutdown callback, so the context's memory owns it.
+#pragma once
+
+#include "tdeoutput/decode/tables.hpp"
+#include "tdeoutput/decode/toast_values.hpp"
+#include "tdeoutput/decode/wal_reader.hpp"
+#include "tdeoutput/providers/pg_tde_key_finder.hpp"
+
+namespace tde::decode {
+
+struct Replay;
+
+struct Stream {
+    explicit Stream(LogicalDecodingContext* context);
+    Stream(const Stream&) = delete;
+    Stream& operator=(const Stream&) = delete;
+    Stream(Stream&&) = delete;
+    Stream& operator=(Stream&&) = delete;
+    ~Stream();
+
+    // Null if the context has none yet.
+    static Stream* find(const LogicalDecodingContext* context);
+    static Stream& create(LogicalDecodingContext* context);
+
+    // Call at the start of each callback, and leave_callback at its normal end.
+    void enter_callback()
+    {
+        if (replay == nullptr)
+            begin_replay();
+        is_in_callback = true;
+    }
+    void leave_callback() { is_in_callback = false; }
+    void begin_replay();
+    void wipe_keys() noexcept;
+
+    LogicalDecodingContext* context;
+    ReorderBuffer original; // for its callbacks, which lead to the plugin
+    MessagePrefix message_prefix{};
+    MemoryContext row_memory = nullptr; // reset after each change
+
+    TableCache tables;
+    WalReader wal;
+    XLogRecPtr keys_read_up_to = InvalidXLogRecPtr;
+    pg_tde::KeyFinder pg_tde_keys;
+
+    // A replay is one pass over a transaction, or over a streamed block of one. A value and its
+    // row always share a replay.
+    Replay* replay = nullptr;
+    MemoryContext replay_memory = nullptr;
+    PendingValues values;
+    bool is_in_callback = false;
+
+    Failure failure{}; // why the current row cannot be decoded
+    Stream* older;     // in the list of live streams
+};
+
+} // namespace tde::decode

@@ -1,0 +1,11 @@
+// The catalog as it is now. Ordinary look-ups in a decoding callback see it as it was.
+#pragma once
+
+#include "tdeoutput/pg/server.hpp"
+
+namespace tde::pg {
+
+bool still_uses_file(Oid relation, Oid file_number);
+bool index_is_still_valid(Oid index);
+
+} // namespace tde::pg

@@ -1,0 +1,43 @@
+// Whole-file reads and durable writes, for files that hold keys.
+#pragma once
+
+#include "tdeoutput/crypto/secret.hpp"
+
+#include <optional>
+#include <string>
+
+namespace tde {
+
+class FileDescriptor {
+public:
+    explicit FileDescriptor(int number) noexcept : number_(number) {}
+    FileDescriptor(const FileDescriptor&) = delete;
+    FileDescriptor& operator=(const FileDescriptor&) = delete;
+    FileDescriptor(FileDescriptor&&) = delete;
+    FileDescriptor& operator=(FileDescriptor&&) = delete;
+    ~FileDescriptor();
+
+    [[nodiscard]] int number() const noexcept { return number_; }
+
+private:
+    int number_;
+};
+
+// Nothing if there is no such file. A file longer than `limit` is refused unread.
+std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit);
+Secret read_file(const std::string& path, std::size_t limit);
+
+// Excludes other processes that replace the same file, for a read-modify-write.
+class FileReplacement {
+public:
+    explicit FileReplacement(const std::string& path);
+
+    // Readers see the old or the new content, also after a crash. The new file has mode 0600.
+    void replace_with(ConstBytes content);
+
+private:
+    std::string path_;
+    FileDescriptor lock_;
+};
+
+} // namespace tde

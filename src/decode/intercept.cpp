@@ -1,0 +1,109 @@
+#include "tdeoutput/decode/intercept.hpp"
+
+#include "tdeoutput/decode/callbacks.hpp"
+#include "tdeoutput/decode/pg_tde_keys.hpp"
+#include "tdeoutput/decode/queue.hpp"
+
+extern "C" {
+#include "replication/snapbuild.h"
+}
+
+namespace tde::decode {
+namespace {
+
+using DecodeFunction = decltype(RmgrData::rm_decode);
+std::array<DecodeFunction, RM_MAX_ID + 1> original_decoders;
+
+void decode_as_usual(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    if (const DecodeFunction original = original_decoders[XLogRecGetRmid(buffer->record)])
+        original(context, buffer);
+    else
+        ReorderBufferProcessXid(context->reorder, XLogRecGetXid(buffer->record), buffer->origptr);
+}
+
+// Null while the slot is only being advanced, when there is no plugin.
+Stream* stream_of(LogicalDecodingContext* context)
+{
+    if (context->fast_forward)
+        return nullptr;
+    Stream* stream = Stream::find(context);
+    if (stream == nullptr) {
+        stream = &Stream::create(context);
+        hook_reorder_buffer(*stream);
+    }
+    return stream;
+}
+
+// The steps that the server takes before it queues any change. False if it would drop this one.
+bool admit_change(LogicalDecodingContext* context, XLogRecordBuffer* buffer, Oid database)
+{
+    const TransactionId xid = XLogRecGetXid(buffer->record);
+    ReorderBufferProcessXid(context->reorder, xid, buffer->origptr);
+    return SnapBuildCurrentState(context->snapshot_builder) >= SNAPBUILD_FULL_SNAPSHOT &&
+           SnapBuildProcessChange(context->snapshot_builder, xid, buffer->origptr) &&
+           database == context->slot->data.database &&
+           (context->callbacks.filter_by_origin_cb == nullptr ||
+            !filter_by_origin_cb_wrapper(context, XLogRecGetOrigin(buffer->record)));
+}
+
+void prepare_for_delete(Stream& stream, XLogRecordBuffer* buffer)
+{
+    XLogReaderState* reader = buffer->record;
+    const auto* record = reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader));
+    if ((record->flags & XLH_DELETE_IS_SUPER) == 0)
+        return;
+    pg::Locator file;
+    XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
+    // The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
+    if (admit_change(stream.context, buffer, pg::file_id(file).database))
+        queue_chunk(stream, buffer, {ChunkHeader::withdraw_all, 0, 0, 0, 0}, {});
+}
+
+void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    if (Stream* stream = stream_of(context)) {
+        XLogReaderState* reader = buffer->record;
+        if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
+            if (admit_change(context, buffer, pg::file_id(record->file).database))
+                queue_rows(*stream, buffer, *record);
+            return;
+        }
+        if (XLogRecGetRmid(reader) == RM_HEAP_ID &&
+            (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP_DELETE)
+            prepare_for_delete(*stream, buffer);
+    }
+    decode_as_usual(context, buffer);
+}
+
+void decode_pg_tde(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    if (Stream* stream = stream_of(context))
+        note_key_record(*stream, buffer->record);
+    decode_as_usual(context, buffer);
+}
+
+// A slot starts at one of these records. Starting with it shows us pg_tde's key files early.
+void decode_standby(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    stream_of(context);
+    decode_as_usual(context, buffer);
+}
+
+void intercept(RmgrId manager, DecodeFunction replacement)
+{
+    original_decoders[manager] = std::exchange(RmgrTable[manager].rm_decode, replacement);
+}
+
+} // namespace
+
+void intercept_wal_records()
+{
+    intercept(RM_HEAP_ID, decode_heap);
+    intercept(RM_HEAP2_ID, decode_heap);
+    intercept(RM_STANDBY_ID, decode_standby);
+    if (RmgrIdExists(pg_tde::resource_manager_id))
+        intercept(pg_tde::resource_manager_id, decode_pg_tde);
+}
+
+} // namespace tde::decode

@@ -1,0 +1,51 @@
+#include "tdeoutput/decode/positions.hpp"
+
+#include "tdeoutput/decode/queue.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+namespace tde::decode {
+namespace {
+
+pg_tde::Position position_from(ItemPointerData pointer)
+{
+    return {ItemPointerGetBlockNumberNoCheck(&pointer),
+            ItemPointerGetOffsetNumberNoCheck(&pointer)};
+}
+
+RowPositions read_from_wal(Stream& stream, ReorderBufferChange* change)
+{
+    HeapTuple queued = pg::tuple_of(change->data.tp.newtuple);
+    stream.wal.seek(change->lsn);
+    XLogReaderState* reader = stream.wal.next_record();
+    std::optional<RowRecord> record;
+    if (reader != nullptr && XLogRecGetXid(reader) == change->txn->xid)
+        record = RowRecord::parse(reader);
+
+    if (record && pg::file_id(record->file) == pg::file_id(pg::locator_of(change)) &&
+        index_in_record(queued) < record->row_count) {
+        for (int i = 0; i < index_in_record(queued); ++i)
+            record->next_row();
+        const LoggedRow row = record->next_row();
+        if (std::ranges::equal(row.image, pg::image_of(queued)))
+            return {position_from(row.position), position_from(record->old_row.position)};
+    }
+    ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("the WAL record at %X/%X is not the change of transaction %u that was decoded "
+                   "from it",
+                   LSN_FORMAT_ARGS(change->lsn), change->txn->xid));
+    pg_unreachable();
+}
+
+} // namespace
+
+RowPositions find_positions(Stream& stream, ReorderBufferChange* change)
+{
+    const pg_tde::Position cached =
+        position_from(cached_position(pg::tuple_of(change->data.tp.newtuple)));
+    if (!settings::position_cache || cached.offset == InvalidOffsetNumber)
+        return read_from_wal(stream, change);
+    HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
+    return {cached, old_row != nullptr ? position_from(cached_position(old_row)) : cached};
+}
+
+} // namespace tde::decode

@@ -1,0 +1,96 @@
+#include "tdeoutput/decode/row_change.hpp"
+
+#include "tdeoutput/pg/memory.hpp"
+
+namespace tde::decode {
+namespace {
+
+const RowFormat plain_format{
+    [](RowChange&) { return true; },
+    [](RowChange&, int, const varatt_external&, ToastValue&) { return true; },
+};
+
+const RowFormat pg_tde_alpha_format{
+    [](RowChange& change) {
+        return change.stream.failure.set(Cause::unsupported,
+                                         "The table was written by pg_tde 1.0.0-alpha.");
+    },
+    nullptr,
+};
+
+const RowFormat& format_of(const Table& table)
+{
+    switch (table.format) {
+    case Format::pg_tde:
+        return pg_tde_format;
+    case Format::pg_tde_alpha:
+        return pg_tde_alpha_format;
+    default:
+        return plain_format;
+    }
+}
+
+Datum indirect_pointer_to(varlena* value)
+{
+    auto* pointer = pg::allocate<std::uint8_t>(INDIRECT_POINTER_SIZE);
+    SET_VARTAG_EXTERNAL(pointer, VARTAG_INDIRECT);
+    store(pointer + VARHDRSZ_EXTERNAL, varatt_indirect{value});
+    return PointerGetDatum(pointer);
+}
+
+// A pointer without a pending value stays, which plugins know as an unchanged value.
+bool attach_values(RowChange& change, HeapTuple& tuple, ChunkHeader::Kind kind)
+{
+    Stream& stream = change.stream;
+    if (tuple == nullptr || !HeapTupleHasExternal(tuple))
+        return true;
+    TupleDesc descriptor = RelationGetDescr(change.relation);
+    const pg::RowValues row = pg::split_row(tuple, descriptor);
+    for (int i = 0; i < descriptor->natts; ++i) {
+        const std::optional<varatt_external> pointer = pg::pointer_in(row, descriptor, i);
+        if (!pointer || TupleDescAttr(descriptor, i)->attisdropped)
+            continue;
+        ToastValue* value = stream.values.find(kind, pointer->va_valueid);
+        if (value == nullptr)
+            continue;
+        if (!value->is_open && !format_of(change.table).open_value(change, i, *pointer, *value))
+            return false;
+        value->is_open = true;
+        if (!finish_value(*value, *pointer))
+            return stream.failure.set(Cause::row_damaged,
+                                      "A TOAST value is not as long as its pointer says.");
+        row.values[i] = indirect_pointer_to(value->datum);
+    }
+    tuple = heap_form_tuple(descriptor, row.values, row.nulls);
+    return true;
+}
+
+} // namespace
+
+bool fits_table(HeapTuple tuple, const Table& table)
+{
+    const std::optional<RowImage> row = RowImage::parse(pg::image_of(tuple));
+    return row && row_is_well_formed(*row, table.columns);
+}
+
+bool finish_value(ToastValue& value, const varatt_external& pointer)
+{
+    if (value.size != VARATT_EXTERNAL_GET_EXTSIZE(pointer))
+        return false;
+    if (static_cast<int64>(value.size) < pointer.va_rawsize - VARHDRSZ)
+        SET_VARSIZE_COMPRESSED(value.datum, VARHDRSZ + value.size);
+    else
+        SET_VARSIZE(value.datum, VARHDRSZ + value.size);
+    return true;
+}
+
+bool open_change(RowChange& change)
+{
+    if (!format_of(change.table).open_rows(change))
+        return false;
+    return change.stream.values.is_empty() ||
+           (attach_values(change, change.new_row, ChunkHeader::of_new_row) &&
+            attach_values(change, change.old_row, ChunkHeader::of_old_row));
+}
+
+} // namespace tde::decode

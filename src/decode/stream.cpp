@@ -1,0 +1,105 @@
+#include "tdeoutput/decode/stream.hpp"
+
+#include "tdeoutput/pg/memory.hpp"
+
+namespace tde::decode {
+
+// Lives in the server's transaction for one replay, whose end it notices, errors included.
+struct Replay {
+    MemoryContextCallback on_reset;
+    Stream* stream; // null if that went first
+};
+
+namespace {
+
+Stream* newest_stream = nullptr;
+
+void end_replay(void* argument)
+{
+    Stream* stream = static_cast<Replay*>(argument)->stream;
+    if (stream == nullptr)
+        return;
+    stream->replay = nullptr;
+    stream->values = {};
+    // An error left the callback, and a walsender may keep the context long after that.
+    if (std::exchange(stream->is_in_callback, false))
+        stream->wipe_keys();
+}
+
+void invalidate_table(Datum /*argument*/, Oid relation)
+{
+    for (Stream* stream = newest_stream; stream != nullptr; stream = stream->older)
+        stream->tables.invalidate(relation);
+}
+
+void invalidate_all_tables(Datum argument, int /*cache*/, uint32 /*hash*/)
+{
+    invalidate_table(argument, InvalidOid);
+}
+
+void watch_catalogs()
+{
+    static bool is_watching = false;
+    if (std::exchange(is_watching, true))
+        return;
+    CacheRegisterRelcacheCallback(invalidate_table, 0);
+    CacheRegisterSyscacheCallback(PUBLICATIONOID, invalidate_all_tables, 0);
+}
+
+} // namespace
+
+Stream::Stream(LogicalDecodingContext* context)
+    : context(context), original(*context->reorder), tables(context), wal(context->context),
+      pg_tde_keys("pg_tde", context->slot->data.database), older(newest_stream)
+{
+    const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);
+    fill_random(prefix);
+    for (std::uint8_t& byte : prefix)
+        byte |= 0x80; // no NUL
+    if (RmgrIdExists(pg_tde::resource_manager_id))
+        pg_tde_keys.read_files();
+    newest_stream = this;
+}
+
+Stream::~Stream()
+{
+    if (replay != nullptr)
+        replay->stream = nullptr;
+    Stream** link = &newest_stream;
+    while (*link != this)
+        link = &(*link)->older;
+    *link = older;
+}
+
+Stream* Stream::find(const LogicalDecodingContext* context)
+{
+    Stream* stream = newest_stream;
+    while (stream != nullptr && stream->context != context)
+        stream = stream->older;
+    return stream;
+}
+
+Stream& Stream::create(LogicalDecodingContext* context)
+{
+    watch_catalogs();
+    MemoryContext row_memory =
+        AllocSetContextCreate(context->context, "tdeoutput row", ALLOCSET_DEFAULT_SIZES);
+    Stream* stream = pg::make_owned<Stream>(context->context, context);
+    stream->row_memory = row_memory;
+    return *stream;
+}
+
+void Stream::begin_replay()
+{
+    replay_memory = CurTransactionContext;
+    replay = static_cast<Replay*>(MemoryContextAlloc(replay_memory, sizeof(Replay)));
+    *replay = {{end_replay, replay, nullptr}, this};
+    MemoryContextRegisterResetCallback(replay_memory, &replay->on_reset);
+}
+
+void Stream::wipe_keys() noexcept
+{
+    pg_tde_keys.wipe();
+}
+
+} // namespace tde::decode

@@ -1,0 +1,122 @@
+#include "tdeoutput/decode/tables.hpp"
+
+#include "tdeoutput/decode/publications.hpp"
+
+extern "C" {
+#include "catalog/pg_proc.h"
+}
+
+namespace tde::decode {
+namespace {
+
+// The handler's link symbol, which unlike the names of the method and the function never changes.
+std::string_view handler_symbol(Relation relation)
+{
+    HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(relation->rd_amhandler));
+    if (tuple == nullptr)
+        elog(ERROR, "cache lookup failed for function %u", relation->rd_amhandler);
+    bool is_null = false;
+    const char* symbol =
+        TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &is_null));
+    ReleaseSysCache(tuple);
+    return symbol;
+}
+
+Format format_of(Relation relation)
+{
+    if (relation->rd_amhandler == F_HEAP_TABLEAM_HANDLER)
+        return Format::plain;
+    const std::string_view symbol = handler_symbol(relation);
+    if (symbol == "pg_tdeam_basic_handler")
+        return Format::pg_tde;
+    // Later releases gave this name to the block-level method, which writes rows as heap does.
+    if (symbol == "pg_tdeam_handler" &&
+        relation->rd_tableam->tuple_insert != GetHeapamTableAmRoutine()->tuple_insert)
+        return Format::pg_tde_alpha;
+    return Format::plain;
+}
+
+void release(Table& table)
+{
+    if (table.memory != nullptr)
+        MemoryContextDelete(table.memory);
+    table = Table{table.oid, false, Format::plain, nullptr, {}, {}};
+}
+
+} // namespace
+
+void TableCache::look_up(Relation relation)
+{
+    last_ = nullptr;
+    if (tables_ == nullptr) {
+        HASHCTL control{};
+        control.keysize = sizeof(Oid);
+        control.entrysize = sizeof(Table);
+        control.hcxt = context_->context;
+        tables_ =
+            hash_create("tdeoutput tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+    }
+    if (invalidations_ > 1000 && invalidations_ > hash_get_num_entries(tables_) / 2)
+        drop_invalid_entries();
+
+    bool found = false;
+    auto& table = *static_cast<Table*>(hash_search(tables_, &relation->rd_id, HASH_ENTER, &found));
+    if (!found)
+        table.memory = nullptr;
+    if (!found || !table.is_valid)
+        build(table, relation);
+    last_ = &table;
+}
+
+void TableCache::build(Table& table, Relation relation)
+{
+    release(table);
+    table.memory =
+        AllocSetContextCreate(context_->context, "tdeoutput table", ALLOCSET_SMALL_SIZES);
+    MemoryContext scratch =
+        AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
+    MemoryContext previous = MemoryContextSwitchTo(scratch);
+    table.format = format_of(relation);
+    if (table.format != Format::plain && table.format != Format::key_store) {
+        table.published = published_actions(context_, relation);
+        MemoryContextSwitchTo(table.memory);
+        table.columns = pg::describe_columns(RelationGetDescr(relation));
+    }
+    MemoryContextSwitchTo(previous);
+    MemoryContextDelete(scratch);
+    table.is_valid = true;
+}
+
+// Dropped tables would otherwise stay for the life of the stream.
+void TableCache::drop_invalid_entries()
+{
+    HASH_SEQ_STATUS scan;
+    hash_seq_init(&scan, tables_);
+    while (auto* table = static_cast<Table*>(hash_seq_search(&scan))) {
+        if (!table->is_valid) {
+            release(*table);
+            hash_search(tables_, &table->oid, HASH_REMOVE, nullptr);
+        }
+    }
+    invalidations_ = 0;
+}
+
+void TableCache::invalidate(Oid relation)
+{
+    if (tables_ == nullptr)
+        return;
+    const auto mark = [this](void* entry) {
+        if (entry != nullptr && std::exchange(static_cast<Table*>(entry)->is_valid, false))
+            ++invalidations_;
+    };
+    if (OidIsValid(relation)) {
+        mark(hash_search(tables_, &relation, HASH_FIND, nullptr));
+        return;
+    }
+    HASH_SEQ_STATUS scan;
+    hash_seq_init(&scan, tables_);
+    while (void* entry = hash_seq_search(&scan))
+        mark(entry);
+}
+
+} // namespace tde::decode

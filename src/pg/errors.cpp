@@ -1,0 +1,84 @@
+#include "tdeoutput/pg/errors.hpp"
+
+namespace tde::pg {
+namespace {
+
+struct Wording {
+    int sqlstate;
+    const char* cause;
+    const char* remedy;
+};
+
+Wording wording_of(Cause cause)
+{
+    switch (cause) {
+    case Cause::key_missing:
+        return {ERRCODE_UNDEFINED_OBJECT, "its key is missing",
+                "Restore the key to its keyring or key files from a backup."};
+    case Cause::key_wrong:
+        return {ERRCODE_DATA_CORRUPTED, "its key is wrong",
+                "Restore the keyring and key files that this database was written with."};
+    case Cause::key_ambiguous:
+        return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "its key cannot be identified",
+                "Restore key files from before the table was dropped or rewritten, on a copy of "
+                "this server, and decode there."};
+    case Cause::source_unreadable:
+        return {ERRCODE_IO_ERROR, "a key source is unreadable",
+                "Put the file in place and make it readable by the server's user."};
+    case Cause::source_unwritable:
+        return {ERRCODE_IO_ERROR, "the keyring is not writable",
+                "The keyring's directory must exist and be writable by the server's user."};
+    case Cause::source_damaged:
+        return {ERRCODE_DATA_CORRUPTED, "a key source is damaged", "Restore it from a backup."};
+    case Cause::row_damaged:
+        return {ERRCODE_DATA_CORRUPTED, "the row is damaged or its key is wrong",
+                "Check that the keys are the ones that this database was written with; if they "
+                "are, restore the data from a backup."};
+    case Cause::old_key_undetermined:
+        return {ERRCODE_FEATURE_NOT_SUPPORTED, "its old key is not determined",
+                "For later updates, give the table REPLICA IDENTITY FULL, or a key of fixed-length "
+                "columns that only fixed-length NOT NULL columns precede."};
+    case Cause::unsupported:
+        return {ERRCODE_FEATURE_NOT_SUPPORTED, "its format is not supported",
+                "Use a release of tdeoutput that reads this format."};
+    case Cause::not_configured:
+        return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no key provider is configured",
+                "Set tde_heap.keyring_file to a path outside the data directory, and reload."};
+    case Cause::bad_name:
+        return {ERRCODE_INVALID_PARAMETER_VALUE, "the name is not valid", "Choose another name."};
+    case Cause::out_of_memory:
+        return {ERRCODE_OUT_OF_MEMORY, "out of memory", "Free some memory and try again."};
+    case Cause::internal:
+        break;
+    }
+    return {ERRCODE_INTERNAL_ERROR, "internal error", "Check the server's OpenSSL configuration."};
+}
+
+} // namespace
+
+const char* usual_remedy(Cause cause)
+{
+    return wording_of(cause).remedy;
+}
+
+void report(int level, const Failure& failure, const char* what, const char* remedy)
+{
+    const Wording wording = wording_of(failure.cause);
+    ereport(level, errcode(wording.sqlstate), errmsg("%s: %s", what, wording.cause),
+            errdetail("%s", failure.detail.data()),
+            errhint("%s", remedy != nullptr ? remedy : wording.remedy));
+}
+
+void raise(const Failure& failure, const char* what)
+{
+    report(ERROR, failure, what);
+    pg_unreachable();
+}
+
+const char* qualified_name(Relation relation)
+{
+    return psprintf("%s.%s", get_namespace_name(RelationGetNamespace(relation)),
+                    RelationGetRelationName(relation));
+}
+
+} // namespace tde::pg
