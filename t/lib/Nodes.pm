@@ -6,7 +6,6 @@ use warnings;
 
 use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
-use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(new_node new_standby major_version has_lz4);
 
@@ -31,9 +30,6 @@ max_replication_slots = 30
 max_wal_senders = 20
 wal_retrieve_retry_interval = 100ms
 CONF
-    $node->append_conf('postgresql.conf',
-        "output_plugin_libraries = 'pgoutput, test_decoding, tdeoutput'")
-      if _knows_setting('output_plugin_libraries');
     $node->append_conf('postgresql.conf', $options{conf} // '');
     $node->start;
     return $node;
@@ -61,12 +57,6 @@ sub has_lz4 {
     return $node->safe_psql('postgres',
         "SELECT 'lz4' = ANY (enumvals) FROM pg_settings WHERE name = 'default_toast_compression'")
       eq 't';
-}
-
-sub _knows_setting {
-    my ($name) = @_;
-    my ($settings) = run_command([ 'postgres', '--describe-config' ]);
-    return $settings =~ /^$name\t/m;
 }
 
 1;

@@ -19,6 +19,11 @@ sub create {
 SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = '$name';
 SELECT pg_create_logical_replication_slot('$name', '$plugin', false, $two_phase);
 SQL
+    return $class->existing($node, $database, $plugin, $name);
+}
+
+sub existing {
+    my ($class, $node, $database, $plugin, $name) = @_;
     return bless { node => $node, database => $database, plugin => $plugin, name => $name }, $class;
 }
 
@@ -91,12 +96,6 @@ sub confirmed_lsn {
     my ($self) = @_;
     return $self->{node}->safe_psql('postgres',
         "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '$self->{name}'");
-}
-
-# The same slot on a server that was made from a copy of this one's data directory.
-sub on_node {
-    my ($self, $node) = @_;
-    return bless { %{$self}, node => $node }, ref $self;
 }
 
 sub _plugin_options {
