@@ -31,19 +31,21 @@ sub node { my ($self) = @_; return $self->{node} }
 sub name { my ($self) = @_; return $self->{name} }
 sub plugin { my ($self) = @_; return $self->{plugin} }
 
-# The methods below take the plugin's options as a hash, with two entries of their own:
+# The methods below take the plugin's options as a hash, with some entries of their own:
 #   settings => {name => value}   settings of the decoding session
 #   consume => 1                  move the slot past what is read
+#   upto => lsn                   read no further
 
 # The query that returns the slot's messages in hex.
 sub query {
     my ($self, %options) = @_;
     my $verb = $options{consume} ? 'get' : 'peek';
+    my $upto = $options{upto} ? "'$options{upto}'" : 'NULL';
     my %plugin_options = $self->_plugin_options(%options);
     my $arguments = join '', map { ", '$_', '$plugin_options{$_}'" } sort keys %plugin_options;
 
     return "SELECT encode(data, 'hex') FROM "
-      . "pg_logical_slot_${verb}_binary_changes('$self->{name}', NULL, NULL$arguments)";
+      . "pg_logical_slot_${verb}_binary_changes('$self->{name}', $upto, NULL$arguments)";
 }
 
 # Returns the raw messages, or undef after an error, and the errors and warnings with SQLSTATEs.
@@ -101,7 +103,7 @@ sub confirmed_lsn {
 sub _plugin_options {
     my ($self, %options) = @_;
 
-    delete @options{qw(settings consume)};
+    delete @options{qw(settings consume upto)};
     return ('include-xids' => 0, 'skip-empty-xacts' => 1, %options)
       if $self->{plugin} eq 'test_decoding';
     return (proto_version => 1, publication_names => 'pub', %options);

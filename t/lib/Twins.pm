@@ -62,6 +62,7 @@ sub nodes {
 }
 
 sub stock_node { my ($self) = @_; return $self->{servers}[0]{node} }
+sub stock_slot { my ($self) = @_; return $self->{slots}[0] }
 
 sub encrypted_nodes {
     my ($self) = @_;
@@ -97,7 +98,7 @@ sub new_slots {
 # The twins' stream since new_slots. Takes the options of Slot::lines.
 sub expected {
     my ($self, %options) = @_;
-    return $self->{slots}[0]->lines(%options);
+    return $self->stock_slot->lines(%options);
 }
 
 # Compares pgoutput's messages since new_slots, and returns the twins'. Takes the options of

@@ -33,7 +33,8 @@ CREATE FUNCTION stand_in_relation_key(regclass) RETURNS bytea
 -- A memory_probe is written like a bytea, as the complement of some secret. It prints as the number
 -- of copies of that secret in the process that prints it, which may be in the middle of decoding.
 CREATE TYPE memory_probe;
-CREATE FUNCTION memory_probe_in(cstring) RETURNS memory_probe AS 'byteain' LANGUAGE internal STRICT;
+CREATE FUNCTION memory_probe_in(cstring) RETURNS memory_probe
+    AS 'byteain' LANGUAGE internal IMMUTABLE STRICT;
 CREATE FUNCTION memory_probe_out(memory_probe) RETURNS cstring
-    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT;
 CREATE TYPE memory_probe (INPUT = memory_probe_in, OUTPUT = memory_probe_out, LIKE = bytea);

@@ -49,6 +49,8 @@ HeapTuple row_in(TupleTableSlot* slot)
 TupleTableSlot* encrypt_into_slot(Relation shadow, const Key& key, HeapTuple row)
 {
     HeapTuple sealed = heap_copytuple(row);
+    // Some servers mark a formed row here, and then check its type against the shadow's columns.
+    sealed->t_data->t_ctid = row->t_self;
     crypt_row(key, row->t_self, sealed);
     return ExecStoreHeapTuple(sealed, MakeSingleTupleTableSlot(shadow->rd_att, &TTSOpsHeapTuple),
                               true);
