@@ -6,6 +6,8 @@ use FindBin;
 use lib "$FindBin::RealBin/lib";
 
 use Background qw(while_repeating);
+use Files qw(write_file key_file);
+use PostgreSQL::Test::Utils;
 use Test::More;
 use Twins;
 
@@ -68,6 +70,34 @@ SQL
     return;
 }
 
+# A race seldom meets the states that a rotation passes through, so each is also set up by hand.
+sub halted_rotation {
+    my $twins = Twins->new('pg_tde', database => 'halted');
+    my @maps = map { key_file($_, 'halted', 'map') } $twins->encrypted_nodes;
+    my @data = map { key_file($_, 'halted', 'dat') } $twins->encrypted_nodes;
+
+    # The dropped table makes the rotation move the other's entries.
+    $twins->run('CREATE TABLE gone (v text); CREATE TABLE t (v text); DROP TABLE gone');
+    $twins->new_slots;
+    $twins->run("INSERT INTO t VALUES (noise('a', 100))");
+    my %old = map { $_ => slurp_file($_) } @maps, @data;
+    $twins->run(':rotate');
+    my %new = map { $_ => slurp_file($_) } @maps, @data;
+
+    write_file($_, $old{$_}) for @maps, @data;
+    write_file("$_.r", substr $new{$_}, 0, 300) for @maps;
+    $twins->same_stream('a rotation that is writing its new files');
+    write_file("$_.r", $new{$_}) for @maps, @data;
+    unlink @maps;
+    $twins->same_stream('one that has removed the old map');
+    unlink @data;
+    $twins->same_stream('one that has removed both old files');
+    rename "$_.r", $_ for @maps;
+    $twins->same_stream('one that has renamed the new map');
+    rename "$_.r", $_ for @data;
+    return;
+}
+
 # The table is older than the slot, so every read takes its key from the files being replaced.
 sub concurrent_rotations {
     my $twins = Twins->new('pg_tde', database => 'rotating');
@@ -96,6 +126,7 @@ sub concurrent_rotations {
 
 same_name_in_two_providers();
 unlabelled_keys();
+halted_rotation();
 concurrent_rotations();
 
 done_testing();

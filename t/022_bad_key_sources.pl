@@ -45,12 +45,13 @@ sub cut_to {
     return sub { truncate $_[0], $size }
 }
 
+# A negative offset counts from the end.
 sub flipped_at {
     my ($offset) = @_;
     return sub {
         my ($path) = @_;
         my $bytes = slurp_file($path);
-        vec($bytes, $offset, 8) ^= 0x40;
+        vec($bytes, $offset % length $bytes, 8) ^= 0x40;
         write_file($path, $bytes);
     };
 }
@@ -101,11 +102,6 @@ my ($header_size, $data_entry_size, $keyring_entry_size) = (560, 24, 292);
 my $last_principal_key = 256 - $keyring_entry_size;
 my $last_principal_name = -$keyring_entry_size;
 
-sub flipped_from_end {
-    my ($distance) = @_;
-    return sub { flipped_at((-s $_[0]) + $distance)->($_[0]) };
-}
-
 $twins->run('CREATE TABLE plain (v text) USING heap; CREATE PUBLICATION others FOR TABLE plain');
 
 write_rows('a text, b text, c text, d text', q{'SEC' || 'RET', g, 'third', noise(g::text, 100)});
@@ -122,14 +118,13 @@ check_case('a provider file cut short', providers => cut_to(500), @damaged);
 check_case('provider options that are not JSON', providers => flipped_at(132), @damaged);
 check_case('a provider of an unknown type', providers => flipped_at(1156), @unsupported);
 check_case('a keyring without the principal key',
-    keyring => flipped_from_end($last_principal_name), @missing);
-check_case('a wrong principal key', keyring => flipped_from_end($last_principal_key), @unparsed);
+    keyring => flipped_at($last_principal_name), @missing);
+check_case('a wrong principal key', keyring => flipped_at($last_principal_key), @unparsed);
 check_case('a wrong relation key', data => flipped_at($header_size), @unparsed);
 check_case('a wrong key for uncompressed text',
     data => flipped_at($header_size + $data_entry_size), @unparsed);
 $twins->same_stream('the slots resume after all of those are mended');
 
-# A client sees the rows before the bad one, and gets the rest when it comes back.
 my $mend = spoil(keyring => removed());
 for my $slot ($twins->encrypted_slots) {
     my (undef, $stderr) = $slot->try_receive;
@@ -153,7 +148,7 @@ check_case('a wrong key for rows of integers, caught by the index',
 $twins->same_stream('the slots resume');
 
 for my $node ($twins->encrypted_nodes) {
-    my $key = substr slurp_file($paths{ $node->name }{keyring}), 256 + $keyring_entry_size, 16;
+    my $key = substr slurp_file($paths{ $node->name }{keyring}), $last_principal_key, 16;
 
     is(files_containing($_, $node->logfile), 0, 'no row or key is in the log of ' . $node->name)
       for 'SECRET', $key, unpack 'H*', $key;

@@ -42,6 +42,7 @@ sub back_up_key_files {
 
 sub old_keys {
     my $twins = new_twins('old_keys');
+    $twins->run("CREATE PUBLICATION no_updates FOR ALL TABLES WITH (publish = 'insert, delete')");
     my %tables = (
         'a nullable column before the key' =>
           'CREATE TABLE t (opt int, id int PRIMARY KEY); INSERT INTO t VALUES (5, 777), (NULL, 7770)',
@@ -73,6 +74,7 @@ sub old_keys {
                 cause => 'its old key is not determined',
                 lost => qr/^UPDATE/,
                 secret => '777777');
+            $twins->same_stream('a publication without updates', publication_names => 'no_updates');
         }
     }
     return;

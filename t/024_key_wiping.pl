@@ -10,6 +10,7 @@ use Formats qw(format_node create_database pg_tde_is_real);
 use PostgreSQL::Test::Utils;
 use Slot;
 use Test::More;
+use Walsender;
 
 plan skip_all => 'searching a process for keys needs the stand-in for pg_tde' if pg_tde_is_real();
 
@@ -66,20 +67,39 @@ my %endings = (
 my @names = sort keys %keys;
 my $search = 'SELECT ' . join ', ', map { probe_for($keys{$_}) } @names;
 
+sub after_sql_function {
+    my ($slot, $publications) = @_;
+    my $decode = $slot->query(publication_names => $publications);
+    my (undef, $stdout, $stderr) =
+      $node->psql('wiped', "$decode \\g /dev/null\n$search", on_error_stop => 0);
+
+    return ($stderr, split /\|/, $stdout);
+}
+
+# A walsender outlives its stream, and can then run SQL.
+sub after_walsender {
+    my ($slot, $publications) = @_;
+    my $walsender = Walsender->new($node, 'wiped');
+    my $error = $walsender->stream_to($node->lsn('flush'), $slot->name, $publications);
+
+    return ($error, $walsender->select_row($search));
+}
+
+my %readers = ('an SQL function' => \&after_sql_function, 'a walsender' => \&after_walsender);
+
 for my $slot (@slots) {
     my ($copies) =
       map { /^INSERT public\.probes N\('(\d+)'\)/ } @{ $slot->lines(publication_names => 'sound') };
     cmp_ok($copies, '>', 0, 'control: the search finds a key during decoding');
 
-    for my $ending (sort keys %endings) {
-        my $decode = $slot->query(publication_names => $endings{$ending}{publication});
-        my (undef, $stdout, $stderr) =
-          $node->psql('wiped', "$decode \\g /dev/null\n$search", on_error_stop => 0);
-        my %found;
-        @found{@names} = split /\|/, $stdout;
+    for my $reader (sort keys %readers) {
+        for my $ending (sort keys %endings) {
+            my ($error, %found);
+            ($error, @found{@names}) = $readers{$reader}->($slot, $endings{$ending}{publication});
 
-        like($stderr, $endings{$ending}{stderr}, $slot->plugin . " meets $ending");
-        is($found{$_}, 0, "after which $_ is gone") for @names;
+            like($error, $endings{$ending}{stderr}, "$reader on ${\ $slot->name} meets $ending");
+            is_deeply(\%found, { map { $_ => 0 } @names }, 'after which no key is left');
+        }
     }
 }
 

@@ -8,7 +8,8 @@ namespace {
 // Null if the replica identity asks for none.
 HeapTuple old_image(Relation relation, HeapTuple row)
 {
-    if (!RelationIsLogicallyLogged(relation))
+    const bool is_decoded = RelationIsLogicallyLogged(relation);
+    if (!is_decoded)
         return nullptr;
 
     const bool whole = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;

@@ -19,6 +19,7 @@ inline bool holds_chunks(Relation relation)
 template <typename T>
 std::span<T> allocate(std::size_t count)
 {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): some arrays hold pointers
     return {static_cast<T*>(palloc0(count * sizeof(T))), count};
 }
 
