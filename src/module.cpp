@@ -1,6 +1,7 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
+#include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -27,6 +28,7 @@ void finish_preloading()
 extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 {
     tde::settings::define();
+    tde::keys::guard_key_store();
     if (process_shared_preload_libraries_in_progress)
         previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
     else

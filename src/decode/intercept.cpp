@@ -57,7 +57,7 @@ void prepare_for_delete(Stream& stream, XLogRecordBuffer* buffer)
     XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
     // The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
     if (admit_change(stream.context, buffer, pg::file_id(file).database))
-        queue_chunk(stream, buffer, {ChunkHeader::withdraw_all, 0, 0, 0, 0}, {});
+        queue_withdrawal(stream, buffer);
 }
 
 void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
@@ -74,6 +74,16 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
             prepare_for_delete(*stream, buffer);
     }
     decode_as_usual(context, buffer);
+}
+
+void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    Stream* stream = stream_of(context);
+    const std::optional<pg::OldChunk> chunk = pg::parse_old_chunk(buffer->record);
+    if (stream == nullptr || !chunk)
+        decode_as_usual(context, buffer);
+    else if (admit_change(context, buffer, chunk->header.database))
+        queue_old_chunk(*stream, buffer, *chunk);
 }
 
 void decode_pg_tde(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
@@ -101,6 +111,7 @@ void intercept_wal_records()
 {
     intercept(RM_HEAP_ID, decode_heap);
     intercept(RM_HEAP2_ID, decode_heap);
+    intercept(RM_LOGICALMSG_ID, decode_message);
     intercept(RM_STANDBY_ID, decode_standby);
     if (RmgrIdExists(pg_tde::resource_manager_id))
         intercept(pg_tde::resource_manager_id, decode_pg_tde);

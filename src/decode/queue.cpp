@@ -26,23 +26,6 @@ pg::QueuedTuple* copy_row(ReorderBuffer* reorder, const LoggedRow& row, int inde
     return queued;
 }
 
-// In every format a chunk's value id, number and length word are in the clear.
-void queue_toast_row(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
-{
-    const ConstBytes image = record.next_row().image;
-    constexpr std::size_t start = chunk_data_offset - RowImage::omitted_size;
-    if (image.size() < start + chunk_fixed_size)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("the TOAST chunk at %X/%X is too short", LSN_FORMAT_ARGS(buffer->origptr)));
-    const pg::FileId file = pg::file_id(record.file);
-    queue_chunk(stream, buffer,
-                {ChunkHeader::of_new_row, file.tablespace, file.number, load<Oid>(&image[start]),
-                 load<int32>(&image[start + sizeof(Oid)])},
-                image.subspan(start + chunk_fixed_size));
-}
-
-} // namespace
-
 void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& header,
                  ConstBytes content)
 {
@@ -60,6 +43,47 @@ void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& he
     change->data.msg.message_size = size;
     // As a TOAST insert, so that no streamed block ends between a value and its row.
     ReorderBufferQueueChange(reorder, XLogRecGetXid(buffer->record), buffer->origptr, change, true);
+}
+
+// In every format a chunk's value id, number and length word are in the clear.
+void queue_toast_row(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
+{
+    const ConstBytes image = record.next_row().image;
+    constexpr std::size_t start = chunk_data_offset - RowImage::omitted_size;
+    if (image.size() < start + chunk_fixed_size)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("the TOAST chunk at %X/%X is too short", LSN_FORMAT_ARGS(buffer->origptr)));
+    const pg::FileId file = pg::file_id(record.file);
+    queue_chunk(stream, buffer,
+                {ChunkHeader::of_new_row, file.tablespace, file.number, load<Oid>(&image[start]),
+                 load<int32>(&image[start + sizeof(Oid)])},
+                image.subspan(start + chunk_fixed_size));
+}
+
+} // namespace
+
+void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer)
+{
+    queue_chunk(stream, buffer, {ChunkHeader::withdraw_all, 0, 0, 0, 0}, {});
+}
+
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const pg::OldChunk& chunk)
+{
+    if (OidIsValid(chunk.header.value_id)) {
+        queue_chunk(stream, buffer,
+                    {ChunkHeader::of_old_row, 0, 0, chunk.header.value_id, chunk.header.number},
+                    chunk.sealed);
+        return;
+    }
+    queue_withdrawal(stream, buffer);
+    // After a chunk, only an INSERT, an UPDATE or the end of an upsert lets streaming go on. With
+    // no upsert pending, the last does nothing else.
+    ReorderBufferChange* change = pg::allocate_change(stream.context->reorder);
+    change->action = REORDER_BUFFER_CHANGE_INTERNAL_SPEC_ABORT;
+    change->origin_id = XLogRecGetOrigin(buffer->record);
+    change->data.tp.clear_toast_afterwards = true;
+    ReorderBufferQueueChange(stream.context->reorder, XLogRecGetXid(buffer->record),
+                             buffer->origptr, change, false);
 }
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)

@@ -25,6 +25,8 @@ const RowFormat& format_of(const Table& table)
         return pg_tde_format;
     case Format::pg_tde_alpha:
         return pg_tde_alpha_format;
+    case Format::tde_heap:
+        return tde_heap_format;
     default:
         return plain_format;
     }

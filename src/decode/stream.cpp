@@ -100,6 +100,7 @@ void Stream::begin_replay()
 void Stream::wipe_keys() noexcept
 {
     pg_tde_keys.wipe();
+    tde_heap_keys.wipe();
 }
 
 } // namespace tde::decode

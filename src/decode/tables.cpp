@@ -1,6 +1,7 @@
 #include "tdeoutput/decode/tables.hpp"
 
 #include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/keys/key_store.hpp"
 
 extern "C" {
 #include "catalog/pg_proc.h"
@@ -24,9 +25,13 @@ std::string_view handler_symbol(Relation relation)
 
 Format format_of(Relation relation)
 {
+    if (relation->rd_rel->relkind == RELKIND_MATVIEW && relation->rd_id == keys::key_store_oid())
+        return Format::key_store;
     if (relation->rd_amhandler == F_HEAP_TABLEAM_HANDLER)
         return Format::plain;
     const std::string_view symbol = handler_symbol(relation);
+    if (symbol == "tdeoutput_heap_handler")
+        return Format::tde_heap;
     if (symbol == "pg_tdeam_basic_handler")
         return Format::pg_tde;
     // Later releases gave this name to the block-level method, which writes rows as heap does.

@@ -43,7 +43,8 @@ void PendingValues::add_chunk(MemoryContext parent, const ReorderBuffer* buffer,
         return;
     }
     if (chunk.number == 0)
-        is_discarding_ = !buffer->output_rewrites && belongs_to_rewrite(chunk);
+        is_discarding_ = chunk.kind == ChunkHeader::of_new_row && !buffer->output_rewrites &&
+                         belongs_to_rewrite(chunk);
     if (is_discarding_)
         return;
     if (memory_ == nullptr)

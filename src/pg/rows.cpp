@@ -48,7 +48,11 @@ std::optional<varatt_external> pointer_in(const RowValues& row, TupleDesc descri
 {
     if (row.nulls[column] || TupleDescAttr(descriptor, column)->attlen != -1)
         return std::nullopt;
-    const varlena* value = as_varlena(row.values[column]);
+    return as_pointer(as_varlena(row.values[column]));
+}
+
+std::optional<varatt_external> as_pointer(const varlena* value)
+{
     if (!VARATT_IS_EXTERNAL_ONDISK(value))
         return std::nullopt;
     return load<varatt_external>(reinterpret_cast<const std::uint8_t*>(value) + VARHDRSZ_EXTERNAL);

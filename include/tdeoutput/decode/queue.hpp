@@ -4,12 +4,14 @@
 
 #include "tdeoutput/decode/row_record.hpp"
 #include "tdeoutput/decode/stream.hpp"
+#include "tdeoutput/pg/old_value_log.hpp"
 
 namespace tde::decode {
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record);
-void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& header,
-                 ConstBytes content);
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const pg::OldChunk& chunk);
+// Says that no row will come for the values queued so far.
+void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer);
 
 // The server leaves a queued tuple's transaction fields zero, and spills them with it. We keep two
 // facts there: the row's position, and which row of its record it is, since those share one LSN.

@@ -25,6 +25,7 @@ struct RowFormat {
 };
 
 extern const RowFormat pg_tde_format;
+extern const RowFormat tde_heap_format;
 
 // True if the tuple is a well-formed row of the table.
 bool fits_table(HeapTuple tuple, const Table& table);

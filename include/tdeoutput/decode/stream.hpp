@@ -5,6 +5,7 @@
 #include "tdeoutput/decode/tables.hpp"
 #include "tdeoutput/decode/toast_values.hpp"
 #include "tdeoutput/decode/wal_reader.hpp"
+#include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/providers/pg_tde_key_finder.hpp"
 
 namespace tde::decode {
@@ -43,6 +44,7 @@ struct Stream {
     WalReader wal;
     XLogRecPtr keys_read_up_to = InvalidXLogRecPtr;
     pg_tde::KeyFinder pg_tde_keys;
+    keys::KeyCache tde_heap_keys;
 
     // A replay is one pass over a transaction, or over a streamed block of one. A value and its
     // row always share a replay.

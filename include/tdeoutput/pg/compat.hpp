@@ -8,6 +8,8 @@
 #endif
 
 extern "C" {
+#include "access/toast_internals.h"
+#include "storage/smgr.h"
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
 #else
@@ -29,6 +31,7 @@ struct FileId {
 
 #if PG_VERSION_NUM >= 160000
 using Locator = RelFileLocator;
+inline constexpr auto create_file_callback = &TableAmRoutine::relation_set_new_filelocator;
 
 inline FileId file_id(const Locator& file)
 {
@@ -48,6 +51,7 @@ inline Oid relation_of_file(const FileId& file)
 }
 #else
 using Locator = RelFileNode;
+inline constexpr auto create_file_callback = &TableAmRoutine::relation_set_new_filenode;
 
 inline FileId file_id(const Locator& file)
 {
@@ -125,6 +129,73 @@ inline IndexScanDesc begin_full_index_scan(Relation table, Relation index)
     return index_beginscan(table, index, SnapshotAny, nullptr, 0, 0);
 #else
     return index_beginscan(table, index, SnapshotAny, 0, 0);
+#endif
+}
+
+inline Snapshot toast_snapshot([[maybe_unused]] SnapshotData& space)
+{
+#if PG_VERSION_NUM >= 180000
+    return get_toast_snapshot();
+#else
+    init_toast_snapshot(&space);
+    return &space;
+#endif
+}
+
+// Shadows of a relation
+
+// Before 17 a storage handle points back at its one owner, whose pointer it clears on closing.
+inline void copy_relation(RelationData& copy, Relation original)
+{
+#if PG_VERSION_NUM >= 170000
+    RelationGetSmgr(original);
+    copy = *original;
+#else
+    if (copy.rd_smgr != nullptr) // an error kept it from being returned
+        smgrclearowner(&copy.rd_smgr, copy.rd_smgr);
+    SMgrRelation storage = RelationGetSmgr(original);
+    copy = *original;
+    smgrsetowner(&copy.rd_smgr, storage);
+#endif
+}
+
+inline void return_storage([[maybe_unused]] RelationData& copy, [[maybe_unused]] Relation original)
+{
+#if PG_VERSION_NUM < 170000
+    if (copy.rd_smgr != nullptr)
+        smgrsetowner(&original->rd_smgr, copy.rd_smgr);
+#endif
+}
+
+// Which of the column sets that heap_update cares about an update changes.
+struct ChangedColumns {
+    bool key;
+    bool blocking_hot;
+    bool summarized;
+};
+
+template <typename Test>
+ChangedColumns find_changed_columns(const Test& any_changes)
+{
+#if PG_VERSION_NUM >= 160000
+    return {any_changes(INDEX_ATTR_BITMAP_KEY), any_changes(INDEX_ATTR_BITMAP_HOT_BLOCKING),
+            any_changes(INDEX_ATTR_BITMAP_SUMMARIZED)};
+#else
+    return {any_changes(INDEX_ATTR_BITMAP_KEY), any_changes(INDEX_ATTR_BITMAP_ALL), false};
+#endif
+}
+
+inline void set_changed_columns(RelationData& relation, ChangedColumns changed, Bitmapset* marker)
+{
+    relation.rd_pkattr = nullptr;
+    relation.rd_idattr = nullptr;
+    relation.rd_keyattr = changed.key ? marker : nullptr;
+#if PG_VERSION_NUM >= 160000
+    relation.rd_attrsvalid = true;
+    relation.rd_hotblockingattr = changed.blocking_hot ? marker : nullptr;
+    relation.rd_summarizedattr = changed.summarized ? marker : nullptr;
+#else
+    relation.rd_indexattr = changed.blocking_hot ? marker : nullptr;
 #endif
 }
 

@@ -30,6 +30,14 @@ inline varlena* as_varlena(Datum value)
     return reinterpret_cast<varlena*>(DatumGetPointer(value));
 }
 
+// For the server's sets of columns. `column` counts from 0.
+inline bool has_column(const Bitmapset* columns, int column)
+{
+    return bms_is_member(column + 1 - FirstLowInvalidHeapAttributeNumber, columns);
+}
+
+std::optional<varatt_external> as_pointer(const varlena* value);
+
 // The TOAST pointer in that column, if it holds one.
 std::optional<varatt_external> pointer_in(const RowValues& row, TupleDesc descriptor, int column);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "tdeoutput/providers/key_provider.hpp"
 
 namespace tde::settings {
 
@@ -8,7 +8,15 @@ enum OnUndecodable : std::uint8_t { raise_error, skip_row };
 
 extern int on_undecodable;
 extern bool position_cache;
+extern char* keyring_file;
+extern char* initial_principal_key;
+
+// Does not call the server.
+KeyProvider key_provider() noexcept;
 
 void define();
+
+// Raises an error unless the library is in shared_preload_libraries.
+void require_preloaded();
 
 } // namespace tde::settings

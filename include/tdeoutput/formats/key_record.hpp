@@ -1,0 +1,65 @@
+// A row of tde_heap's key store. See docs/formats.md.
+#pragma once
+
+#include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/formats/envelope.hpp"
+
+#include <string_view>
+
+namespace tde {
+
+enum class ProviderType : std::uint8_t { file = 1 };
+
+// A key follows a table's file, not its OID: rewrites fill another table and swap the files.
+struct Storage {
+    std::uint32_t tablespace; // 0 for the database's default, which a template copy may change
+    std::uint32_t file_number;
+
+    auto operator<=>(const Storage&) const = default;
+};
+
+// A principal key's name is UTF-8. Throws Cause::bad_name unless it can be one.
+void check_principal_name(std::string_view name);
+
+// A relation key, wrapped by a principal key. The one record with `principal_id` wraps no key in
+// use: it names the database's principal key and shows whether a provider has the right one.
+class KeyRecord {
+public:
+    static constexpr KeyId principal_id = 0;
+    static constexpr std::size_t max_name_size = 255;
+
+    static KeyRecord wrap(KeyId id, const Secret& key, Storage storage, ProviderType provider,
+                          std::string_view principal_name, const Secret& principal_key);
+    // Nothing if the bytes are no record of a version that we know.
+    static std::optional<KeyRecord> parse(ConstBytes bytes) noexcept;
+
+    // Throws Cause::key_wrong unless this is the principal key that wrapped it.
+    [[nodiscard]] Secret unwrap(const Secret& principal_key) const;
+
+    [[nodiscard]] ConstBytes bytes() const noexcept
+    {
+        return {bytes_.data(), fixed_size + bytes_[2]};
+    }
+    [[nodiscard]] KeyId id() const noexcept { return load<KeyId>(&bytes_[envelope_offset + 1]); }
+    [[nodiscard]] ProviderType provider() const noexcept { return ProviderType{bytes_[1]}; }
+    [[nodiscard]] std::string_view principal_name() const noexcept
+    {
+        return text_of(bytes().subspan(fixed_size));
+    }
+    [[nodiscard]] Storage storage() const noexcept
+    {
+        return load<Storage>(&bytes_[storage_offset]);
+    }
+    void set_storage(Storage storage) noexcept { store(&bytes_[storage_offset], storage); }
+
+private:
+    static constexpr std::uint8_t version = 1;
+    static constexpr std::size_t storage_offset = 3;
+    static constexpr std::size_t envelope_offset = storage_offset + sizeof(Storage);
+    static constexpr std::size_t envelope_size = Envelope::overhead + Gcm::key_size;
+    static constexpr std::size_t fixed_size = envelope_offset + envelope_size;
+
+    std::array<std::uint8_t, fixed_size + max_name_size> bytes_{};
+};
+
+} // namespace tde

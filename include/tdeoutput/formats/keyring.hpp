@@ -1,0 +1,17 @@
+// The text of tde_heap's keyring file: a line for each key, with its bytes in hex and its name.
+#pragma once
+
+#include "tdeoutput/crypto/secret.hpp"
+
+#include <optional>
+
+namespace tde {
+
+// Nothing if no line has that name. Any line that is not understood is an error, since it may be
+// the wanted key.
+std::optional<Secret> find_keyring_line(ConstBytes keyring, std::string_view name);
+
+// The keyring with one more line. `keyring` may be empty.
+Secret add_keyring_line(ConstBytes keyring, std::string_view name, const Secret& key);
+
+} // namespace tde

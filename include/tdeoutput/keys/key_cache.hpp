@@ -1,0 +1,61 @@
+// tde_heap's relation keys by id, unwrapped on first use. An id never changes its meaning, so
+// nothing here goes stale.
+#pragma once
+
+#include "tdeoutput/keys/key_store.hpp"
+
+namespace tde::keys {
+
+class KeyCache {
+public:
+    // The one that queries use, which lives until the process exits.
+    static KeyCache& of_backend()
+    {
+        if (backend_cache_ == nullptr) [[unlikely]]
+            make_backend_cache();
+        return *backend_cache_;
+    }
+
+    // Null with the reason in `failure`. The cipher is valid until the next call.
+    Gcm* find(KeyId id, Failure& failure)
+    {
+        return id == last_id_ && last_cipher_ != nullptr ? last_cipher_ : find_slowly(id, failure);
+    }
+
+    // Raises an error if the storage has no key.
+    KeyId key_of(Storage storage, Relation relation);
+
+    // Spares the maker of a key a pass over the store. Core code: may throw.
+    void remember(const StoredKey& key);
+
+    // For this backend's temporary tables. It exists only in memory.
+    KeyId temporary_key();
+
+    void wipe() noexcept;
+
+private:
+    struct Place {
+        KeyId id;
+        ItemPointerData position;
+    };
+
+    static void make_backend_cache();
+    Gcm* find_slowly(KeyId id, Failure& failure);
+    Gcm* unwrap(KeyId id, Failure& failure) noexcept;
+    void read_store(Snapshot snapshot);
+
+    static inline KeyCache* backend_cache_ = nullptr;
+
+    KeyId last_id_ = 0;
+    Gcm* last_cipher_ = nullptr;
+    std::unordered_map<KeyId, Gcm> ciphers_;
+    std::unordered_map<KeyId, KeyRecord> records_;
+    std::map<Storage, Place> places_;
+    KeyId temporary_id_ = 0;
+    std::optional<Gcm> temporary_cipher_;
+};
+
+// Never KeyRecord::principal_id. Core code: may throw.
+KeyId random_key_id();
+
+} // namespace tde::keys

@@ -1,0 +1,48 @@
+// tde_heap.key_store, the database's wrapped keys. It is an ordinary WAL-logged heap, so standbys,
+// backups and pg_rewind carry it, and aborted DDL leaves nothing in it. It is a materialized view
+// so that no publication can include it. It has no index, whose file a lagging slot might miss.
+#pragma once
+
+#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/pg/compat.hpp"
+
+namespace tde::keys {
+
+// Held until commit. Making a key conflicts with a rotation, and reading with neither.
+inline constexpr LOCKMODE lock_to_add_keys = RowExclusiveLock;
+inline constexpr LOCKMODE lock_to_rotate = ShareRowExclusiveLock;
+
+// InvalidOid if the extension is not installed.
+Oid key_store_oid();
+Relation open_key_store(LOCKMODE lock);
+
+Storage storage_of(const pg::FileId& file);
+
+struct StoredKey {
+    KeyRecord record;
+    ItemPointerData position;
+};
+
+class KeyScan {
+public:
+    // SnapshotSelf sees keys newer than the transaction's snapshot, takes no predicate locks and
+    // works in parallel workers.
+    explicit KeyScan(Relation store, Snapshot snapshot = SnapshotSelf);
+
+    // Call until it returns nothing, which ends the scan.
+    std::optional<StoredKey> next();
+
+private:
+    SysScanDesc scan_;
+};
+
+// All rows, in the current memory context, for callers that go on to change them.
+std::span<StoredKey> read_all_keys(Relation store);
+
+// Nothing if no live row is there.
+std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);
+
+ItemPointerData insert_key(Relation store, const KeyRecord& record);
+ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record);
+
+} // namespace tde::keys

@@ -1,0 +1,33 @@
+// A tde_heap row on a page or in WAL: a heap header that declares no columns, then an envelope of
+// the real row's image. Code that bypasses us sees NULLs and never follows a garbage length.
+#pragma once
+
+#include "tdeoutput/keys/key_cache.hpp"
+
+namespace tde::keys {
+
+// What sealing adds to a row's length.
+inline constexpr std::size_t sealed_row_overhead = MAXALIGN(SizeofHeapTupleHeader) +
+                                                   Envelope::overhead -
+                                                   offsetof(HeapTupleHeaderData, t_infomask2);
+
+// The stored size of a whole TOAST chunk is heap's, so that four still fill a page.
+inline constexpr std::size_t chunk_content_size = TOAST_MAX_CHUNK_SIZE - Envelope::overhead;
+
+// `out` has room for `plain` and Envelope::overhead.
+void seal(KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out);
+
+// False with the reason in `failure`. `out` has room for `sealed` less Envelope::overhead, and may
+// be where the ciphertext starts.
+bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
+          Failure& failure);
+
+// In the current memory context.
+HeapTuple seal_row(KeyId key, HeapTuple row);
+
+// The real row with the stored one's position and transaction fields. Null with `failure` set.
+HeapTuple open_row(KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure);
+
+void copy_transaction_fields(const HeapTupleData& from, HeapTupleData& to);
+
+} // namespace tde::keys

@@ -1,0 +1,63 @@
+// Opens the rows and TOAST values of tde_heap tables.
+
+#include "tdeoutput/decode/row_change.hpp"
+#include "tdeoutput/keys/sealing.hpp"
+
+namespace tde::decode {
+namespace {
+
+bool open_row(RowChange& change, HeapTuple& row)
+{
+    if (row == nullptr)
+        return true;
+    Stream& stream = change.stream;
+    row = keys::open_row(stream.tde_heap_keys, row, CurrentMemoryContext, stream.failure);
+    return row != nullptr &&
+           (fits_table(row, change.table) ||
+            stream.failure.set(Cause::row_damaged, "The row does not fit the table's columns."));
+}
+
+// tde_heap logs the whole old row where heap logs only its identity.
+HeapTuple identity_of(HeapTuple row, Relation relation)
+{
+    TupleDesc descriptor = RelationGetDescr(relation);
+    const Bitmapset* identity = RelationGetIdentityKeyBitmap(relation);
+    const pg::RowValues values = pg::split_row(row, descriptor);
+    for (int i = 0; i < descriptor->natts; ++i)
+        values.nulls[i] |= !pg::has_column(identity, i);
+    return heap_form_tuple(descriptor, values.values, values.nulls);
+}
+
+bool open_rows(RowChange& change)
+{
+    if (!open_row(change, change.old_row) || !open_row(change, change.new_row))
+        return false;
+    if (change.old_row != nullptr && change.relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
+        change.old_row = identity_of(change.old_row, change.relation);
+    return true;
+}
+
+bool open_value(RowChange& change, int /*column*/, const varatt_external& pointer,
+                ToastValue& value)
+{
+    Stream& stream = change.stream;
+    const Bytes stored = value.stored();
+    value.size = 0;
+    for (std::size_t at = 0, number = 0; at < stored.size(); at += TOAST_MAX_CHUNK_SIZE, ++number) {
+        const Bytes sealed =
+            stored.subspan(at, std::min<std::size_t>(TOAST_MAX_CHUNK_SIZE, stored.size() - at));
+        std::uint8_t* plain = sealed.data() + Envelope::header_size;
+        if (!keys::open(stream.tde_heap_keys, Envelope::chunk_context(pointer.va_valueid, number),
+                        sealed, plain, stream.failure))
+            return false;
+        memmove(&stored[value.size], plain, sealed.size() - Envelope::overhead);
+        value.size += sealed.size() - Envelope::overhead;
+    }
+    return true;
+}
+
+} // namespace
+
+const RowFormat tde_heap_format{open_rows, open_value};
+
+} // namespace tde::decode

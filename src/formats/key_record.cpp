@@ -1,0 +1,57 @@
+#include "tdeoutput/formats/key_record.hpp"
+
+#include "tdeoutput/core/failure.hpp"
+
+#include <algorithm>
+
+namespace tde {
+
+void check_principal_name(std::string_view name)
+{
+    if (name.empty() || name.size() > KeyRecord::max_name_size)
+        throw Error(Cause::bad_name, "The name of a principal key has 1 to 255 bytes.");
+    if (name.front() == ' ' || name.back() == ' ' ||
+        std::ranges::any_of(bytes_of(name), [](std::uint8_t c) { return c < ' ' || c == 0x7F; }))
+        throw Error(Cause::bad_name, "The name of a principal key has no control character, and "
+                                     "no space at either end.");
+}
+
+KeyRecord KeyRecord::wrap(KeyId id, const Secret& key, Storage storage, ProviderType provider,
+                          std::string_view principal_name, const Secret& principal_key)
+{
+    check_principal_name(principal_name);
+    KeyRecord record;
+    record.bytes_[0] = version;
+    record.bytes_[1] = static_cast<std::uint8_t>(provider);
+    record.bytes_[2] = static_cast<std::uint8_t>(principal_name.size());
+    record.set_storage(storage);
+    Gcm cipher(principal_key.bytes());
+    Envelope::seal(cipher, id, bytes_at(&id, sizeof id), key.bytes().first(Gcm::key_size),
+                   &record.bytes_[envelope_offset]);
+    std::ranges::copy(bytes_of(principal_name), &record.bytes_[fixed_size]);
+    return record;
+}
+
+std::optional<KeyRecord> KeyRecord::parse(ConstBytes bytes) noexcept
+{
+    if (bytes.size() <= fixed_size || bytes[0] != version || bytes.size() != fixed_size + bytes[2])
+        return std::nullopt;
+    KeyRecord record;
+    std::ranges::copy(bytes, record.bytes_.begin());
+    return record;
+}
+
+Secret KeyRecord::unwrap(const Secret& principal_key) const
+{
+    const KeyId key_id = id();
+    const auto envelope = Envelope::parse(bytes().subspan(envelope_offset, envelope_size));
+    Gcm cipher(principal_key.bytes());
+    Secret key(Gcm::key_size);
+    if (!envelope || !envelope->open(cipher, bytes_at(&key_id, sizeof key_id), key.bytes().data()))
+        throw Error(Cause::key_wrong, "The provider's principal key " +
+                                          in_quotes(principal_name()) +
+                                          " is not the one that wrapped this database's keys.");
+    return key;
+}
+
+} // namespace tde

@@ -1,0 +1,69 @@
+// The access method tde_heap: heap's routines, with those that see a row's content replaced.
+
+#include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+extern "C" {
+PG_FUNCTION_INFO_V1(tdeoutput_heap_handler);
+}
+
+namespace tde::heap {
+namespace {
+
+// Every query asks for these, while VACUUM and DROP do not, and so work without the preload.
+const TupleTableSlotOps* slot_callbacks(Relation relation)
+{
+    if (!IsBinaryUpgrade)
+        settings::require_preloaded();
+    return plain_heap().slot_callbacks(relation);
+}
+
+// A TOAST table uses its owner's key, and pg_upgrade brings the old keys along with the files.
+bool has_stored_key(Relation relation, char persistence)
+{
+    return !is_toast(relation) && persistence != RELPERSISTENCE_TEMP && !IsBinaryUpgrade;
+}
+
+void create_file(Relation relation, const pg::Locator* file, char persistence,
+                 TransactionId* freeze_xid, MultiXactId* freeze_multi)
+{
+    if (!IsBinaryUpgrade)
+        settings::require_preloaded();
+    if (has_stored_key(relation, persistence))
+        keys::create_key(relation, pg::file_id(*file));
+    (plain_heap().*pg::create_file_callback)(relation, file, persistence, freeze_xid, freeze_multi);
+}
+
+void copy_file(Relation relation, const pg::Locator* file)
+{
+    if (has_stored_key(relation, relation->rd_rel->relpersistence))
+        keys::move_key(relation, pg::file_id(*file));
+    plain_heap().relation_copy_data(relation, file);
+}
+
+TableAmRoutine make_routine()
+{
+    TableAmRoutine routine = plain_heap();
+    routine.slot_callbacks = slot_callbacks;
+    routine.*pg::create_file_callback = create_file;
+    routine.relation_copy_data = copy_file;
+    add_reading(routine);
+    add_writing(routine);
+    add_toast_reading(routine);
+    add_index_builds(routine);
+    add_rewriting(routine);
+    return routine;
+}
+
+} // namespace
+} // namespace tde::heap
+
+Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)
+{
+    // A slot that loads us only now, to open this table, would take its rows for rows of NULLs.
+    if (HistoricSnapshotActive())
+        tde::settings::require_preloaded();
+    static const TableAmRoutine routine = tde::heap::make_routine();
+    PG_RETURN_POINTER(&routine);
+}

@@ -1,0 +1,159 @@
+// Reading: heap finds a row, and we put a decrypted copy in its place in the same slot.
+
+#include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/pg/errors.hpp"
+
+namespace tde::heap {
+namespace {
+
+// The caller holds a pin and no buffer lock, since a key may have to be read.
+HeapTuple open_stored_row(Relation relation, HeapTuple stored, MemoryContext memory)
+{
+    Failure failure;
+    HeapTuple row = keys::open_row(keys::KeyCache::of_backend(), stored, memory, failure);
+    if (row != nullptr) [[likely]] {
+        if (HeapTupleHeaderGetNatts(row->t_data) <= RelationGetNumberOfAttributes(relation))
+            return row;
+        failure.set(Cause::row_damaged, "It has more columns than the table.");
+    }
+    pg::raise(failure,
+              psprintf("could not read row (%u,%u) of table \"%s\"",
+                       ItemPointerGetBlockNumber(&stored->t_self),
+                       ItemPointerGetOffsetNumber(&stored->t_self), pg::qualified_name(relation)));
+}
+
+// Returns `found`.
+bool open_slot(bool found, Relation relation, TupleTableSlot* slot)
+{
+    auto* holder = reinterpret_cast<BufferHeapTupleTableSlot*>(slot);
+    // A bitmap scan that needs no column may return a row of NULLs without reading the page.
+    if (!found || is_toast(relation) || !BufferIsValid(holder->buffer))
+        return found;
+    holder->base.tuple = open_stored_row(relation, holder->base.tuple, slot->tts_mcxt);
+    slot->tts_flags |= TTS_FLAG_SHOULDFREE;
+    const Buffer buffer = std::exchange(holder->buffer, InvalidBuffer);
+    ReleaseBuffer(buffer);
+    return true;
+}
+
+// For any callback that takes a scan first and fills a slot.
+template <auto callback, typename... Arguments>
+bool scan_and_open(TableScanDesc scan, Arguments... arguments)
+{
+    return open_slot((plain_heap().*callback)(scan, arguments...), scan->rs_rd,
+                     std::get<TupleTableSlot*>(std::tuple(arguments...)));
+}
+
+bool passes_keys(TupleTableSlot* slot, std::span<ScanKeyData> keys)
+{
+    return std::ranges::all_of(keys, [slot](ScanKeyData& key) {
+        bool is_null = false;
+        const Datum value = slot_getattr(slot, key.sk_attno, &is_null);
+        return !is_null && (key.sk_flags & SK_ISNULL) == 0 &&
+               DatumGetBool(
+                   FunctionCall2Coll(&key.sk_func, key.sk_collation, value, key.sk_argument));
+    });
+}
+
+bool scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot* slot)
+{
+    // heap would test scan keys against the page, where it sees NULLs.
+    const int key_count = std::exchange(scan->rs_nkeys, 0);
+    bool found = false;
+    do
+        found = open_slot(heap_getnextslot(scan, direction, slot), scan->rs_rd, slot);
+    while (found && !passes_keys(slot, {scan->rs_key, static_cast<std::size_t>(key_count)}));
+    scan->rs_nkeys = key_count;
+    return found;
+}
+
+bool analyze_next(TableScanDesc scan, TransactionId oldest_xmin, double* live_rows,
+                  double* dead_rows, TupleTableSlot* slot)
+{
+    if (!plain_heap().scan_analyze_next_tuple(scan, oldest_xmin, live_rows, dead_rows, slot))
+        return false;
+    // heap keeps the page locked from one row to the next.
+    const Buffer buffer = reinterpret_cast<HeapScanDesc>(scan)->rs_cbuf;
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    open_slot(true, scan->rs_rd, slot);
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    return true;
+}
+
+bool fetch_from_index(IndexFetchTableData* scan, ItemPointer position, Snapshot snapshot,
+                      TupleTableSlot* slot, bool* call_again, bool* all_dead)
+{
+    return open_slot(
+        plain_heap().index_fetch_tuple(scan, position, snapshot, slot, call_again, all_dead),
+        scan->rel, slot);
+}
+
+bool fetch_version(Relation relation, ItemPointer position, Snapshot snapshot, TupleTableSlot* slot)
+{
+    return open_slot(plain_heap().tuple_fetch_row_version(relation, position, snapshot, slot),
+                     relation, slot);
+}
+
+TM_Result lock_row(Relation relation, ItemPointer position, Snapshot snapshot, TupleTableSlot* slot,
+                   CommandId command, LockTupleMode mode, LockWaitPolicy wait, uint8 flags,
+                   TM_FailureData* failure)
+{
+    const TM_Result result = plain_heap().tuple_lock(relation, position, snapshot, slot, command,
+                                                     mode, wait, flags, failure);
+    open_slot(result == TM_Ok, relation, slot); // otherwise callers read only the header
+    return result;
+}
+
+// The slot's copy of the header may be out of date.
+bool satisfies_snapshot(Relation relation, TupleTableSlot* slot, Snapshot snapshot)
+{
+    LockedRow row(relation, slot->tts_tid);
+    const bool is_visible = HeapTupleSatisfiesVisibility(&row.tuple, snapshot, row.buffer);
+    row.release();
+    return is_visible;
+}
+
+} // namespace
+
+LockedRow::LockedRow(Relation relation, ItemPointerData position)
+    : buffer(ReadBuffer(relation, ItemPointerGetBlockNumber(&position)))
+{
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    const Page page = BufferGetPage(buffer);
+    const OffsetNumber offset = ItemPointerGetOffsetNumber(&position);
+    if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(PageGetItemId(page, offset)))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("table \"%s\" has no row (%u,%u)", RelationGetRelationName(relation),
+                       ItemPointerGetBlockNumber(&position), offset));
+    tuple.t_self = position;
+    tuple.t_tableOid = RelationGetRelid(relation);
+    tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
+    tuple.t_data =
+        reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+}
+
+HeapTuple read_row(Relation relation, ItemPointerData position)
+{
+    LockedRow stored(relation, position);
+    LockBuffer(stored.buffer, BUFFER_LOCK_UNLOCK); // the pin keeps the row in place
+    HeapTuple row = is_toast(relation)
+                        ? heap_copytuple(&stored.tuple)
+                        : open_stored_row(relation, &stored.tuple, CurrentMemoryContext);
+    ReleaseBuffer(stored.buffer);
+    return row;
+}
+
+void add_reading(TableAmRoutine& routine)
+{
+    routine.scan_getnextslot = scan_next;
+    routine.scan_getnextslot_tidrange = scan_and_open<&TableAmRoutine::scan_getnextslot_tidrange>;
+    routine.scan_bitmap_next_tuple = scan_and_open<&TableAmRoutine::scan_bitmap_next_tuple>;
+    routine.scan_sample_next_tuple = scan_and_open<&TableAmRoutine::scan_sample_next_tuple>;
+    routine.scan_analyze_next_tuple = analyze_next;
+    routine.index_fetch_tuple = fetch_from_index;
+    routine.tuple_fetch_row_version = fetch_version;
+    routine.tuple_lock = lock_row;
+    routine.tuple_satisfies_snapshot = satisfies_snapshot;
+}
+
+} // namespace tde::heap

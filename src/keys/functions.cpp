@@ -1,0 +1,77 @@
+// The SQL functions of extension tde_heap.
+
+#include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+extern "C" {
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "tcop/utility.h"
+
+PG_FUNCTION_INFO_V1(tde_heap_create_principal_key);
+PG_FUNCTION_INFO_V1(tde_heap_set_principal_key);
+PG_FUNCTION_INFO_V1(tde_heap_stored_keys);
+PG_FUNCTION_INFO_V1(tde_heap_refuse_refresh);
+}
+
+namespace {
+
+using namespace tde;
+
+const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
+{
+    settings::require_preloaded();
+    PreventCommandIfReadOnly(function);
+    if (PG_ARGISNULL(0))
+        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+                errmsg("the name of a principal key cannot be null"));
+    return text_to_cstring(PG_GETARG_TEXT_PP(0));
+}
+
+} // namespace
+
+Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
+{
+    const char* name = key_name_argument(fcinfo, "tde_heap.create_principal_key()");
+    if (!keys::create_principal_key(name))
+        ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
+    PG_RETURN_VOID();
+}
+
+Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
+{
+    keys::set_principal_key(key_name_argument(fcinfo, "tde_heap.set_principal_key()"));
+    PG_RETURN_VOID();
+}
+
+Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    const auto* result = reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo);
+    Relation store = keys::open_key_store(AccessShareLock);
+    keys::KeyScan scan(store, GetActiveSnapshot());
+    while (const std::optional<keys::StoredKey> key = scan.next()) {
+        const KeyRecord& record = key->record;
+        if (record.id() == KeyRecord::principal_id)
+            continue;
+        const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
+        std::array values{
+            CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
+            ObjectIdGetDatum(record.storage().tablespace),
+            ObjectIdGetDatum(record.storage().file_number),
+            CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8))};
+        std::array<bool, values.size()> nulls{};
+        tuplestore_putvalues(result->setResult, result->setDesc, values.data(), nulls.data());
+    }
+    table_close(store, AccessShareLock);
+    PG_RETURN_VOID();
+}
+
+// The key store's defining query. It protects the keys even where the library is not preloaded.
+Datum tde_heap_refuse_refresh([[maybe_unused]] PG_FUNCTION_ARGS)
+{
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("cannot refresh tde_heap.key_store"),
+            errdetail("It holds the keys of this database's encrypted tables."));
+    pg_unreachable();
+}

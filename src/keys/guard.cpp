@@ -1,0 +1,114 @@
+#include "tdeoutput/keys/guard.hpp"
+
+#include "tdeoutput/keys/key_store.hpp"
+
+extern "C" {
+#include "commands/defrem.h"
+#include "replication/slot.h"
+#include "tcop/utility.h"
+}
+
+namespace tde::keys {
+namespace {
+
+ProcessUtility_hook_type next_hook = nullptr;
+
+enum class Threat : std::uint8_t { none, alters, drops };
+
+Threat threat_of(const Node* statement)
+{
+    switch (nodeTag(statement)) {
+    case T_AlterObjectSchemaStmt:
+    case T_AlterExtensionContentsStmt:
+    case T_AlterTableMoveAllStmt:
+    case T_AlterTableStmt:
+    case T_RefreshMatViewStmt:
+    case T_RenameStmt:
+        return Threat::alters;
+    case T_DropOwnedStmt:
+        return Threat::drops;
+    case T_DropStmt:
+        return reinterpret_cast<const DropStmt*>(statement)->removeType == OBJECT_EXTENSION
+                   ? Threat::drops
+                   : Threat::alters; // a cascade may reach the extension
+    default:
+        return Threat::none;
+    }
+}
+
+// InvalidOid if there is no key store under its proper name.
+Oid file_of_key_store()
+{
+    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key_store_oid()));
+    if (tuple == nullptr)
+        return InvalidOid;
+    const Oid file = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relfilenode;
+    ReleaseSysCache(tuple);
+    return file;
+}
+
+// Null if nothing needs the keys.
+const char* describe_key_user()
+{
+    const char* user = nullptr;
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(get_am_oid("tde_heap", true)));
+    Relation classes = table_open(RelationRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 1, &key);
+    for (HeapTuple tuple = nullptr;
+         user == nullptr && (tuple = systable_getnext(scan)) != nullptr;) {
+        const auto* relation = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
+        if (relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_MATVIEW)
+            user = psprintf("Table \"%s\" is encrypted.", NameStr(relation->relname));
+    }
+    systable_endscan(scan);
+    table_close(classes, AccessShareLock);
+
+    LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+    for (int i = 0; user == nullptr && i < max_replication_slots; ++i) {
+        const ReplicationSlot& slot = ReplicationSlotCtl->replication_slots[i];
+        if (slot.in_use && slot.data.database == MyDatabaseId)
+            user = psprintf("Slot \"%s\" may still need a key.", NameStr(slot.data.name));
+    }
+    LWLockRelease(ReplicationSlotControlLock);
+    return user;
+}
+
+// Judging a command by its effect covers every spelling of it. The error then undoes it.
+void process_utility(PlannedStmt* plan, const char* query, bool is_read_only,
+                     ProcessUtilityContext context, ParamListInfo parameters,
+                     QueryEnvironment* environment, DestReceiver* receiver,
+                     QueryCompletion* completion)
+{
+    const Threat threat = threat_of(plan->utilityStmt);
+    const Oid file = threat == Threat::none ? InvalidOid : file_of_key_store();
+    const char* user = OidIsValid(file) && threat == Threat::drops ? describe_key_user() : nullptr;
+
+    next_hook(plan, query, is_read_only, context, parameters, environment, receiver, completion);
+    if (!OidIsValid(file))
+        return;
+    CommandCounterIncrement();
+    if (file_of_key_store() == file)
+        return;
+    if (threat == Threat::alters)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot refresh, move, rename or drop tde_heap.key_store"),
+                errdetail("It holds the keys of this database's encrypted tables."));
+    if (user != nullptr)
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension tde_heap while its keys are needed"),
+                errdetail("%s", user),
+                errhint("First drop or convert the encrypted tables, and drop this database's "
+                        "logical replication slots."));
+}
+
+} // namespace
+
+void guard_key_store()
+{
+    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = process_utility;
+}
+
+} // namespace tde::keys

@@ -1,0 +1,130 @@
+#include "tdeoutput/keys/key_cache.hpp"
+
+#include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+namespace tde::keys {
+namespace {
+
+constexpr std::size_t max_ciphers = 16384; // bounds a process that outlives very many tables
+
+} // namespace
+
+KeyId random_key_id()
+{
+    KeyId id = KeyRecord::principal_id;
+    while (id == KeyRecord::principal_id)
+        fill_random(bytes_at(&id, sizeof id));
+    return id;
+}
+
+void KeyCache::make_backend_cache()
+{
+    backend_cache_ = pg::make_owned<KeyCache>(TopMemoryContext);
+}
+
+void KeyCache::remember(const StoredKey& key)
+{
+    records_.insert_or_assign(key.record.id(), key.record);
+    places_.insert_or_assign(key.record.storage(), Place{key.record.id(), key.position});
+}
+
+// One pass serves all tables. A live row is better than any other version of it, which may be
+// wrapped by a principal key that is gone.
+void KeyCache::read_store(Snapshot snapshot)
+{
+    const bool sees_only_live_rows = snapshot == SnapshotSelf;
+    if (sees_only_live_rows) {
+        records_.clear();
+        places_.clear();
+    }
+    Relation store = open_key_store(AccessShareLock);
+    KeyScan scan(store, snapshot);
+    while (const std::optional<StoredKey> key = scan.next())
+        pg::run_core("could not read tde_heap's keys", [&] {
+            if (sees_only_live_rows)
+                remember(*key);
+            else
+                records_.try_emplace(key->record.id(), key->record);
+        });
+    table_close(store, AccessShareLock);
+}
+
+Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
+{
+    Gcm* cipher = nullptr;
+    attempt(failure, [&] {
+        const auto record = records_.find(id);
+        if (record == records_.end() || id == KeyRecord::principal_id)
+            throw Error(Cause::row_damaged, "It names a key that tde_heap.key_store lacks.");
+        const Secret key = settings::key_provider().unwrap(record->second);
+        if (ciphers_.size() >= max_ciphers)
+            wipe();
+        cipher = &ciphers_.try_emplace(id, key.bytes()).first->second;
+    });
+    return cipher;
+}
+
+Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
+{
+    Gcm* cipher = nullptr;
+    if (temporary_cipher_ && id == temporary_id_)
+        cipher = &*temporary_cipher_;
+    else if (const auto found = ciphers_.find(id); found != ciphers_.end())
+        cipher = &found->second;
+    else
+        cipher = unwrap(id, failure);
+
+    if (cipher == nullptr) {
+        read_store(SnapshotSelf);
+        // A concurrent rotation can hide a row from one scan, and the key of a transaction that is
+        // being streamed is not committed yet.
+        if (!records_.contains(id))
+            read_store(SnapshotAny);
+        cipher = unwrap(id, failure);
+    }
+    last_id_ = id;
+    last_cipher_ = cipher;
+    return cipher;
+}
+
+KeyId KeyCache::key_of(Storage storage, Relation relation)
+{
+    constexpr int max_scans = 5; // each miss takes another rotation's commit during the scan
+    for (int scans = 0; scans <= max_scans; ++scans) {
+        if (scans > 0)
+            read_store(SnapshotSelf);
+        const auto found = places_.find(storage);
+        if (found == places_.end())
+            continue;
+        // File numbers are reused, so what we remember may be a dropped or aborted table's key.
+        const Place place = found->second;
+        Relation store = open_key_store(AccessShareLock);
+        const std::optional<KeyRecord> record = read_key_at(store, place.position);
+        table_close(store, AccessShareLock);
+        if (record && record->id() == place.id && record->storage() == storage)
+            return place.id;
+    }
+    ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("table \"%s\" has no key in tde_heap.key_store", pg::qualified_name(relation)),
+            errhint("VACUUM FULL rewrites the table under a new key."));
+    pg_unreachable();
+}
+
+KeyId KeyCache::temporary_key()
+{
+    if (!temporary_cipher_)
+        pg::run_core("could not make a key for temporary tables", [&] {
+            temporary_id_ = random_key_id();
+            temporary_cipher_.emplace(Secret::random(Gcm::key_size).bytes());
+        });
+    return temporary_id_;
+}
+
+void KeyCache::wipe() noexcept
+{
+    last_cipher_ = nullptr;
+    ciphers_.clear();
+}
+
+} // namespace tde::keys
