@@ -78,12 +78,13 @@ sub halted_rotation {
 
     # The dropped table makes the rotation move the other's entries.
     $twins->run('CREATE TABLE gone (v text); CREATE TABLE t (v text); DROP TABLE gone');
-    $twins->new_slots;
-    $twins->run("INSERT INTO t VALUES (noise('a', 100))");
     my %old = map { $_ => slurp_file($_) } @maps, @data;
     $twins->run(':rotate');
     my %new = map { $_ => slurp_file($_) } @maps, @data;
 
+    # The slots start after the rotation's record, so they have only the files.
+    $twins->new_slots;
+    $twins->run("INSERT INTO t VALUES (noise('a', 100))");
     write_file($_, $old{$_}) for @maps, @data;
     write_file("$_.r", substr $new{$_}, 0, 300) for @maps;
     $twins->same_stream('a rotation that is writing its new files');
