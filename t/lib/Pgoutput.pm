@@ -101,12 +101,12 @@ sub applied {
             next;
         }
         if ($kind eq 'STREAM_ABORT') {
-            $pending{ $xids[0] } = [ grep { $_->{xid} ne $xids[1] } @{ $pending{ $xids[0] } } ];
+            $pending{ $xids[0] } = [ grep { $_->{xid} ne $xids[1] } @{ $pending{ $xids[0] } // [] } ];
             next;
         }
         if ($kind =~ /^STREAM_(COMMIT|PREPARE)$/) {
             my $end = "$1 $rest";
-            my @changes = map { $_->{text} } @{ delete $pending{ $xids[0] } };
+            my @changes = map { $_->{text} } @{ delete $pending{ $xids[0] } // [] };
             push @applied, @changes, $end if @changes || $kind eq 'STREAM_PREPARE';
             next;
         }
