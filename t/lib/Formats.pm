@@ -5,13 +5,14 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
+use File::Spec;
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(encrypted_formats format_node create_database run_sql pg_tde_is_real);
 
 # Suites about kinds of change run once for each of these.
-sub encrypted_formats { return qw(pg_tde) }
+sub encrypted_formats { return qw(pg_tde tde_heap) }
 
 my %FORMATS = (
     heap => {
@@ -49,8 +50,10 @@ sub format_node {
     my ($name, $format, %options) = @_;
     my $conf = $options{conf} // '';
 
-    $conf = "tde_heap.keyring_file = '" . PostgreSQL::Test::Utils::tempdir() . "/keyring'\n$conf"
-      if $format eq 'tde_heap';
+    if ($format eq 'tde_heap') {
+        my $directory = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+        $conf = "tde_heap.keyring_file = '$directory/keyring'\n$conf";
+    }
     return new_node(
         $name,
         preload => [ @{ $FORMATS{$format}{preload} }, @{ $options{preload} // [] } ],
