@@ -27,9 +27,12 @@ sub received {
     return $lines // [];
 }
 
+# SET ACCESS METHOD rewrote enc.converted, so pgoutput describes it again. On the twin it did nothing.
 sub equals_twin {
     my ($enc, $plain, $name) = @_;
-    return is_stream(as_twin('enc', $enc), as_twin('plain', $plain), $name);
+    my %described;
+    my @enc = grep { !/^RELATION enc\.converted / || !$described{$_}++ } @{$enc};
+    return is_stream(as_twin('enc', \@enc), as_twin('plain', $plain), $name);
 }
 
 sub check_streaming {
@@ -37,25 +40,7 @@ sub check_streaming {
     my $streamed = stream($slot, 'enc', '', %options);
 
     ok((grep { /^INSERT xid\d+ enc\./ } @{$streamed}), "$name: rows arrive in streamed blocks");
-    return equals_twin(committed($streamed), committed($plain), $name);
-}
-
-# Whether the changes of a prepared transaction that was since rolled back are sent depends on when
-# decoding first reads a catalog, and so notices the abort.
-sub without_aborted {
-    my ($lines) = @_;
-    my (@kept, $aborted);
-    for (@{$lines}) {
-        $aborted = 0 if /^PREPARE /;
-        push @kept, $_ if !$aborted;
-        $aborted = 1 if /^BEGIN_PREPARE .*_abort$/;
-    }
-    return \@kept;
-}
-
-sub committed {
-    my ($lines) = @_;
-    return applied(without_aborted($lines));
+    return equals_twin(applied($streamed), applied($plain), $name);
 }
 
 sub check_pgoutput {
@@ -105,8 +90,9 @@ sub check_test_decoding {
     $check->($slot->lines, 'SQL function');
     $check->($slot->lines(settings => { %SPILL, %NO_CACHE }), 'spilled, no cache');
 
-    # pg_recvlogical's output does not tell a newline in a value from the end of a message.
-    my $text = join "\n", @{ received($slot) };
+    # pg_recvlogical's output does not tell a newline in a value from the end of a message. It also
+    # empties search_path, so the names of types come with their schema.
+    my $text = join("\n", @{ received($slot) }) =~ s/\[public\./[/gr;
     return $check->([ split /\n(?=table |BEGIN|COMMIT)/, $text ], 'walsender');
 }
 

@@ -42,7 +42,7 @@ sub check_skip {
     my ($slot) = @_;
     my ($enc, $stderr) = $slot->try_lines(publication($slot, 'pub_enc'), %SKIP);
     my ($plain) = $slot->try_lines(publication($slot, 'pub_plain'), %SKIP);
-    my @warnings = $stderr =~ /^WARNING: +\w{5}: (.*)/mg;
+    my @warnings = $stderr =~ /\bWARNING: +\w{5}: (.*)/mg;
     my @twins = @{ changes($slot, 'plain', $plain) };
 
     is_deeply(

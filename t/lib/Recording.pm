@@ -63,9 +63,7 @@ CONF
 # recorded_slots(node, database, kinds...), where a kind is a plugin's name, perhaps with "_2pc".
 sub recorded_slots {
     my ($node, $database, @kinds) = @_;
-    return map {
-        bless { node => $node, database => $database, plugin => s/_2pc$//r, name => "${database}_$_" }, 'Slot'
-    } @kinds;
+    return map { Slot->existing($node, $database, s/_2pc$//r, "${database}_$_") } @kinds;
 }
 
 # What test_decoding prints for the changes of schema "plain" in database "corpus".
