@@ -1,6 +1,7 @@
 #include "tdeoutput/decode/callbacks.hpp"
 
 #include "tdeoutput/decode/row_change.hpp"
+#include "tdeoutput/output/batching.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -17,9 +18,9 @@ bool is_published(const Table& table, ReorderBufferChangeType action)
     if (table.format == Format::plain)
         return true; // the plugin's business
     if (action == REORDER_BUFFER_CHANGE_UPDATE)
-        return table.published.pubupdate;
-    return action == REORDER_BUFFER_CHANGE_DELETE ? table.published.pubdelete
-                                                  : table.published.pubinsert;
+        return table.publishing.actions.pubupdate;
+    return action == REORDER_BUFFER_CHANGE_DELETE ? table.publishing.actions.pubdelete
+                                                  : table.publishing.actions.pubinsert;
 }
 
 void report_undecodable(const RowChange& change)
@@ -84,10 +85,11 @@ void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation r
         MemoryContextSwitchTo(previous);
         if (is_open)
             (stream.original.*plugin_callback)(reorder, transaction, relation, &opened);
-        MemoryContextReset(stream.row_memory);
         if (queued->data.tp.clear_toast_afterwards)
             stream.values.clear();
     }
+    MemoryContextReset(stream.row_memory);
+    output::note_work();
     stream.leave_callback();
 }
 
@@ -103,6 +105,7 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
     }
     stream.enter_callback();
     stream.values.add_chunk(stream.replay_memory, reorder, lsn, bytes_at(message, size));
+    output::note_work();
     stream.leave_callback();
 }
 

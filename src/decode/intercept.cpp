@@ -1,8 +1,10 @@
 #include "tdeoutput/decode/intercept.hpp"
 
 #include "tdeoutput/decode/callbacks.hpp"
+#include "tdeoutput/decode/direct_output.hpp"
 #include "tdeoutput/decode/pg_tde_keys.hpp"
 #include "tdeoutput/decode/queue.hpp"
+#include "tdeoutput/output/batching.hpp"
 
 extern "C" {
 #include "replication/snapbuild.h"
@@ -31,6 +33,8 @@ Stream* stream_of(LogicalDecodingContext* context)
     if (stream == nullptr) {
         stream = &Stream::create(context);
         hook_reorder_buffer(*stream);
+        hook_pgoutput(*stream);
+        output::batch_sends(context);
     }
     return stream;
 }

@@ -2,6 +2,7 @@
 
 extern "C" {
 #include "catalog/partition.h"
+#include "catalog/pg_publication_rel.h"
 }
 
 namespace tde::decode {
@@ -22,6 +23,26 @@ List* naming_publications(Relation relation)
     return publications;
 }
 
+bool has_filter_or_column_list(Oid table, Oid publication)
+{
+    HeapTuple tuple =
+        SearchSysCache2(PUBLICATIONRELMAP, ObjectIdGetDatum(table), ObjectIdGetDatum(publication));
+    if (tuple == nullptr)
+        return false;
+    const bool has_either = !heap_attisnull(tuple, Anum_pg_publication_rel_prqual, nullptr) ||
+                            !heap_attisnull(tuple, Anum_pg_publication_rel_prattrs, nullptr);
+    ReleaseSysCache(tuple);
+    return has_either;
+}
+
+bool has_generated_column(TupleDesc descriptor)
+{
+    for (int i = 0; i < descriptor->natts; ++i)
+        if (TupleDescAttr(descriptor, i)->attgenerated != '\0')
+            return true;
+    return false;
+}
+
 } // namespace
 
 const PGOutputData* pgoutput_options(const LogicalDecodingContext* context)
@@ -32,14 +53,16 @@ const PGOutputData* pgoutput_options(const LogicalDecodingContext* context)
     return static_cast<const PGOutputData*>(context->output_plugin_private);
 }
 
-PublicationActions published_actions(const LogicalDecodingContext* context, Relation relation)
+Publishing find_publishing(const LogicalDecodingContext* context, Relation relation)
 {
     const PGOutputData* options = pgoutput_options(context);
     if (options == nullptr)
-        return {true, true, true, true};
-    PublicationActions actions{};
+        return {{true, true, true, true}, false};
     if (!is_publishable_relation(relation))
-        return actions;
+        return {};
+
+    PublicationActions actions{};
+    bool is_verbatim = !has_generated_column(RelationGetDescr(relation));
 
     const List* naming = naming_publications(relation);
     for (int i = 0; i < list_length(options->publication_names); ++i) {
@@ -52,8 +75,10 @@ PublicationActions published_actions(const LogicalDecodingContext* context, Rela
         actions.pubinsert |= publication->pubactions.pubinsert;
         actions.pubupdate |= publication->pubactions.pubupdate;
         actions.pubdelete |= publication->pubactions.pubdelete;
+        is_verbatim &= !(publication->pubviaroot && relation->rd_rel->relispartition) &&
+                       !has_filter_or_column_list(RelationGetRelid(relation), publication->oid);
     }
-    return actions;
+    return {actions, is_verbatim};
 }
 
 } // namespace tde::decode

@@ -42,8 +42,12 @@ void watch_catalogs()
     static bool is_watching = false;
     if (std::exchange(is_watching, true))
         return;
+    // All that makes pgoutput send a table's definition again, and what our encoders depend on.
     CacheRegisterRelcacheCallback(invalidate_table, 0);
-    CacheRegisterSyscacheCallback(PUBLICATIONOID, invalidate_all_tables, 0);
+    pg::watch_publishing_of_tables(invalidate_table);
+    for (const int cache :
+         {PUBLICATIONOID, PUBLICATIONRELMAP, PUBLICATIONNAMESPACEMAP, NAMESPACEOID, TYPEOID})
+        CacheRegisterSyscacheCallback(cache, invalidate_all_tables, 0);
 }
 
 } // namespace
@@ -91,6 +95,8 @@ Stream& Stream::create(LogicalDecodingContext* context)
 
 void Stream::begin_replay()
 {
+    ++replay_number;
+    replay_has_sent_row = false;
     replay_memory = CurTransactionContext;
     replay = static_cast<Replay*>(MemoryContextAlloc(replay_memory, sizeof(Replay)));
     *replay = {{end_replay, replay, nullptr}, this};

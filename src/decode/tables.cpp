@@ -1,6 +1,5 @@
 #include "tdeoutput/decode/tables.hpp"
 
-#include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 
 extern "C" {
@@ -45,7 +44,9 @@ void release(Table& table)
 {
     if (table.memory != nullptr)
         MemoryContextDelete(table.memory);
-    table = Table{table.oid, false, Format::plain, nullptr, {}, {}};
+    const Oid oid = table.oid;
+    table = {};
+    table.oid = oid;
 }
 
 } // namespace
@@ -61,14 +62,14 @@ void TableCache::look_up(Relation relation)
         tables_ =
             hash_create("tdeoutput tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
     }
-    if (invalidations_ > 1000 && invalidations_ > hash_get_num_entries(tables_) / 2)
+    if (hash_get_num_entries(tables_) > entry_limit_)
         drop_invalid_entries();
 
     bool found = false;
     auto& table = *static_cast<Table*>(hash_search(tables_, &relation->rd_id, HASH_ENTER, &found));
     if (!found)
         table.memory = nullptr;
-    if (!found || !table.is_valid)
+    if (!found || table.epoch != epoch_)
         build(table, relation);
     last_ = &table;
 }
@@ -82,14 +83,13 @@ void TableCache::build(Table& table, Relation relation)
         AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(scratch);
     table.format = format_of(relation);
-    if (table.format != Format::plain && table.format != Format::key_store) {
-        table.published = published_actions(context_, relation);
-        MemoryContextSwitchTo(table.memory);
+    table.publishing = find_publishing(context_, relation);
+    MemoryContextSwitchTo(table.memory);
+    if (table.format != Format::plain)
         table.columns = pg::describe_columns(RelationGetDescr(relation));
-    }
     MemoryContextSwitchTo(previous);
     MemoryContextDelete(scratch);
-    table.is_valid = true;
+    table.epoch = epoch_;
 }
 
 // Dropped tables would otherwise stay for the life of the stream.
@@ -98,30 +98,21 @@ void TableCache::drop_invalid_entries()
     HASH_SEQ_STATUS scan;
     hash_seq_init(&scan, tables_);
     while (auto* table = static_cast<Table*>(hash_seq_search(&scan))) {
-        if (!table->is_valid) {
+        if (table->epoch != epoch_) {
             release(*table);
             hash_search(tables_, &table->oid, HASH_REMOVE, nullptr);
         }
     }
-    invalidations_ = 0;
+    entry_limit_ = 1000 + 2 * hash_get_num_entries(tables_);
 }
 
 void TableCache::invalidate(Oid relation)
 {
-    if (tables_ == nullptr)
-        return;
-    const auto mark = [this](void* entry) {
-        if (entry != nullptr && std::exchange(static_cast<Table*>(entry)->is_valid, false))
-            ++invalidations_;
-    };
-    if (OidIsValid(relation)) {
-        mark(hash_search(tables_, &relation, HASH_FIND, nullptr));
-        return;
-    }
-    HASH_SEQ_STATUS scan;
-    hash_seq_init(&scan, tables_);
-    while (void* entry = hash_seq_search(&scan))
-        mark(entry);
+    if (!OidIsValid(relation))
+        ++epoch_;
+    else if (tables_ != nullptr)
+        if (auto* table = static_cast<Table*>(hash_search(tables_, &relation, HASH_FIND, nullptr)))
+            table->epoch = never;
 }
 
 } // namespace tde::decode

@@ -5,7 +5,7 @@
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
-PG_FUNCTION_INFO_V1(tdeoutput_heap_handler);
+TDE_SQL_FUNCTION(tdeoutput_heap_handler);
 }
 
 namespace tde::heap {

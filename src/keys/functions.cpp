@@ -8,10 +8,10 @@ extern "C" {
 #include "mb/pg_wchar.h"
 #include "tcop/utility.h"
 
-PG_FUNCTION_INFO_V1(tde_heap_create_principal_key);
-PG_FUNCTION_INFO_V1(tde_heap_set_principal_key);
-PG_FUNCTION_INFO_V1(tde_heap_stored_keys);
-PG_FUNCTION_INFO_V1(tde_heap_refuse_refresh);
+TDE_SQL_FUNCTION(tde_heap_create_principal_key);
+TDE_SQL_FUNCTION(tde_heap_set_principal_key);
+TDE_SQL_FUNCTION(tde_heap_stored_keys);
+TDE_SQL_FUNCTION(tde_heap_refuse_refresh);
 }
 
 namespace {

@@ -10,6 +10,8 @@ namespace tde::settings {
 
 int on_undecodable = raise_error;
 bool position_cache = true;
+bool batch_sends = true;
+bool direct_encoding = true;
 char* keyring_file = nullptr;
 char* initial_principal_key = nullptr;
 
@@ -55,6 +57,10 @@ void define()
     define_fast_path("tdeoutput.position_cache",
                      "Remembers each row's position instead of reading its WAL record again.",
                      &position_cache);
+    define_fast_path("tdeoutput.batch_sends", "Lets a walsender send many messages at once.",
+                     &batch_sends);
+    define_fast_path("tdeoutput.direct_encoding",
+                     "Encodes rows without pgoutput where that is simple.", &direct_encoding);
     MarkGUCPrefixReserved("tdeoutput");
 
     DefineCustomEnumVariable("tde_heap.key_provider", "Where principal keys are kept.", nullptr,

@@ -14,7 +14,12 @@ namespace tde::decode {
 // Null unless the slot's plugin is pgoutput or tdeoutput.
 const PGOutputData* pgoutput_options(const LogicalDecodingContext* context);
 
-// All actions for other plugins, whose filters we cannot know.
-PublicationActions published_actions(const LogicalDecodingContext* context, Relation relation);
+struct Publishing {
+    PublicationActions actions; // all of them for other plugins, whose filters we cannot know
+    // pgoutput sends each published row whole and under the table's own name.
+    bool is_verbatim;
+};
+
+Publishing find_publishing(const LogicalDecodingContext* context, Relation relation);
 
 } // namespace tde::decode

@@ -37,6 +37,7 @@ struct Stream {
 
     LogicalDecodingContext* context;
     ReorderBuffer original; // for its callbacks, which lead to the plugin
+    LogicalDecodeChangeCB pgoutput_change = nullptr;
     MessagePrefix message_prefix{};
     MemoryContext row_memory = nullptr; // reset after each change
 
@@ -50,6 +51,8 @@ struct Stream {
     // row always share a replay.
     Replay* replay = nullptr;
     MemoryContext replay_memory = nullptr;
+    uint64 replay_number = 0;
+    bool replay_has_sent_row = false;
     PendingValues values;
     bool is_in_callback = false;
 

@@ -1,11 +1,8 @@
 // What a stream knows about each table, as of the change being decoded.
 #pragma once
 
-#include "tdeoutput/pg/rows.hpp"
-
-extern "C" {
-#include "catalog/pg_publication.h"
-}
+#include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/output/encoder.hpp"
 
 namespace tde::decode {
 
@@ -18,13 +15,20 @@ enum class Format : std::uint8_t {
 };
 
 struct Table {
+    // When pgoutput last sent a change of one kind.
+    struct Sent {
+        bool unstreamed;
+        uint64 in_streamed_replay;
+    };
+
     Oid oid;
-    bool is_valid;
-    Format format;
-    // The rest is set for encrypted tables only.
+    uint64 epoch; // the cache's, while the entry is valid
     MemoryContext memory;
-    Columns columns;
-    PublicationActions published;
+    Format format;
+    Publishing publishing;
+    Columns columns; // of encrypted tables only
+    std::array<Sent, REORDER_BUFFER_CHANGE_DELETE + 1> sent;
+    output::RowEncoder* encoder; // made on first use
 };
 
 class TableCache {
@@ -32,9 +36,9 @@ public:
     explicit TableCache(LogicalDecodingContext* context) noexcept : context_(context) {}
 
     // Valid until the next call.
-    const Table& describe(Relation relation)
+    Table& describe(Relation relation)
     {
-        if (last_ == nullptr || last_->oid != RelationGetRelid(relation) || !last_->is_valid)
+        if (last_ == nullptr || last_->oid != RelationGetRelid(relation) || last_->epoch != epoch_)
             look_up(relation);
         return *last_;
     }
@@ -43,6 +47,8 @@ public:
     void invalidate(Oid relation);
 
 private:
+    static constexpr uint64 never = 0;
+
     void look_up(Relation relation);
     void build(Table& table, Relation relation);
     void drop_invalid_entries();
@@ -50,7 +56,8 @@ private:
     LogicalDecodingContext* context_;
     HTAB* tables_ = nullptr;
     Table* last_ = nullptr;
-    long invalidations_ = 0;
+    uint64 epoch_ = never + 1;
+    long entry_limit_ = 0;
 };
 
 } // namespace tde::decode

@@ -17,6 +17,11 @@ extern "C" {
 #endif
 }
 
+// Use within extern "C". On 15 the server's macro leaves the function itself hidden.
+#define TDE_SQL_FUNCTION(name)                                                                     \
+    PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                                      \
+    PG_FUNCTION_INFO_V1(name)
+
 namespace tde::pg {
 
 // Relation files
@@ -109,6 +114,13 @@ inline constexpr auto allocate_queued_tuple = ReorderBufferAllocTupleBuf;
 inline constexpr auto allocate_change = ReorderBufferGetChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferGetTupleBuf;
 #endif
+
+inline void watch_publishing_of_tables([[maybe_unused]] RelcacheCallbackFunction callback)
+{
+#if PG_VERSION_NUM >= 180000
+    CacheRegisterRelSyncCallback(callback, 0);
+#endif
+}
 
 // Columns and indexes
 

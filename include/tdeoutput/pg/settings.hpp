@@ -8,6 +8,8 @@ enum OnUndecodable : std::uint8_t { raise_error, skip_row };
 
 extern int on_undecodable;
 extern bool position_cache;
+extern bool batch_sends;
+extern bool direct_encoding;
 extern char* keyring_file;
 extern char* initial_principal_key;
 

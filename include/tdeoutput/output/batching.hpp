@@ -1,0 +1,18 @@
+// Fewer and larger sends from the walsender, whose one send for each message costs far more than
+// decrypting it.
+//
+// Messages go into the server's own send buffer as always, and we only put off flushing it. So no
+// keepalive can overtake a change, and replies, timeouts and back-pressure stay the server's.
+#pragma once
+
+#include "tdeoutput/pg/server.hpp"
+
+namespace tde::output {
+
+// Lasts until the context's memory goes. Does nothing outside a walsender.
+void batch_sends(LogicalDecodingContext* context);
+
+// Call for each unit of work that may send nothing, so that earlier messages do not wait for long.
+void note_work();
+
+} // namespace tde::output

@@ -1,0 +1,123 @@
+#include "tdeoutput/output/batching.hpp"
+
+#include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+extern "C" {
+#include "access/xlogrecovery.h"
+#include "libpq/libpq.h"
+#include "replication/walsender.h"
+}
+
+namespace tde::output {
+namespace {
+
+constexpr std::size_t max_held_bytes = 65536;
+constexpr int max_held_work = 4096; // records and changes: about a millisecond
+
+const PQcommMethods* socket_methods = nullptr;
+XLogPageReadCB read_wal_page = nullptr;
+
+struct Batch {
+    LogicalDecodingContext* context = nullptr; // null while the walsender is not decoding
+    std::size_t bytes = 0;
+    int work = 0;
+    bool must_drain = false;
+    bool is_reading_wal = false;
+    XLogRecPtr wal_end = InvalidXLogRecPtr;
+} batch;
+
+bool has_backlog()
+{
+    const XLogRecPtr position = batch.context->reader->EndRecPtr;
+    if (position >= batch.wal_end)
+        batch.wal_end =
+            RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : GetFlushRecPtr(nullptr);
+    return position < batch.wal_end;
+}
+
+// Only while the walsender has more to do at once: within a transaction, or with WAL left to read.
+// Reading a page is where it waits for WAL or for standbys, and it flushes before it does.
+bool is_holding()
+{
+    return batch.bytes > 0 && batch.bytes < max_held_bytes && batch.work < max_held_work &&
+           !batch.must_drain && !batch.is_reading_wal && batch.context != nullptr &&
+           settings::batch_sends && (HistoricSnapshotActive() || has_backlog());
+}
+
+int flush_if_writable()
+{
+    if (batch.bytes > 0)
+        ++batch.work;
+    if (is_holding())
+        return 0;
+    const int status = socket_methods->flush_if_writable();
+    batch.must_drain = socket_methods->is_send_pending();
+    batch.bytes = 0;
+    batch.work = 0;
+    return status;
+}
+
+bool is_send_pending()
+{
+    return socket_methods->is_send_pending() && !is_holding();
+}
+
+void put_message(char type, const char* message, std::size_t size)
+{
+    socket_methods->putmessage_noblock(type, message, size);
+    batch.bytes += size;
+    // Anything but WAL data is a keepalive or the end of the stream, which someone is waiting for.
+    batch.must_drain |= type != 'd' || size == 0 || message[0] != 'w';
+}
+
+int read_page(XLogReaderState* reader, XLogRecPtr page, int size, XLogRecPtr record, char* out)
+{
+    batch.is_reading_wal = true;
+    const int count = read_wal_page(reader, page, size, record, out);
+    batch.is_reading_wal = false;
+    return count;
+}
+
+struct BatchOwner {
+    LogicalDecodingContext* context;
+
+    explicit BatchOwner(LogicalDecodingContext* owner) noexcept : context(owner) {}
+    BatchOwner(const BatchOwner&) = delete;
+    BatchOwner& operator=(const BatchOwner&) = delete;
+    BatchOwner(BatchOwner&&) = delete;
+    BatchOwner& operator=(BatchOwner&&) = delete;
+    ~BatchOwner()
+    {
+        if (batch.context == context)
+            batch = {};
+    }
+};
+
+} // namespace
+
+void batch_sends(LogicalDecodingContext* context)
+{
+    // A walsender can also run the SQL functions, which send nothing themselves.
+    if (!am_walsender || IsTransactionOrTransactionBlock())
+        return;
+    if (socket_methods == nullptr) {
+        static PQcommMethods methods = *PqCommMethods;
+        methods.flush_if_writable = flush_if_writable;
+        methods.is_send_pending = is_send_pending;
+        methods.putmessage_noblock = put_message;
+        socket_methods = std::exchange(PqCommMethods, &methods);
+    }
+    pg::make_owned<BatchOwner>(context->context, context);
+    read_wal_page = std::exchange(context->reader->routine.page_read, read_page);
+    batch = {.context = context};
+}
+
+void note_work()
+{
+    // The server finds a lost connection by itself.
+    if (batch.bytes > 0 && ++batch.work >= max_held_work)
+        flush_if_writable();
+}
+
+} // namespace tde::output
