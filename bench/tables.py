@@ -1,0 +1,103 @@
+"""How fast tde_heap is to write and read, against heap, with the data in shared buffers."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from . import options
+from .backlogs import COLUMNS, fill_payments, six_columns
+from .cluster import STOCK, TDE_HEAP, BenchError, Cluster, clusters
+from .pairs import Speed, Target, alternate, beside
+from .report import Report
+
+CLIENTS = 4
+COPY_FILE = Path("payments.copy").absolute()
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Both steps take the size. The second returns the seconds that it took."""
+
+    title: str
+    size: int
+    target: Target
+    prepare: Callable[[Cluster, int], None]
+    run: Callable[[Cluster, int], float]
+
+
+def _initialize_pgbench(cluster: Cluster, _size: int) -> None:
+    cluster.pgbench("--initialize", "--init-steps=tGvp", f"--scale={CLIENTS}")
+
+
+def _pgbench(script: str, cluster: Cluster, size: int) -> float:
+    each = max(1, size // CLIENTS)
+    output = cluster.pgbench("-n", "-Mprepared", f"-b{script}", f"-c{CLIENTS}", f"-t{each}")
+    return each * CLIENTS / float(re.findall(r"tps = ([\d.]+)", output)[0])
+
+
+def _write_copy_file(cluster: Cluster, size: int) -> None:
+    cluster.execute(f"COPY ({six_columns('1', str(size))}) TO '{COPY_FILE}'")
+
+
+def _copy(cluster: Cluster, _size: int) -> float:
+    cluster.execute(f"DROP TABLE IF EXISTS payments; CREATE TABLE payments {COLUMNS}")
+    start = time.perf_counter()
+    cluster.execute(f"COPY payments FROM '{COPY_FILE}'")
+    return time.perf_counter() - start
+
+
+def _fill_buffers(cluster: Cluster, size: int) -> None:
+    fill_payments(cluster, size)
+    cluster.execute("VACUUM payments")
+
+
+def _scan(cluster: Cluster, size: int) -> float:
+    start = time.perf_counter()
+    total = cluster.value("SELECT sum(account) FROM payments")
+    seconds = time.perf_counter() - start
+    if total != sum(row % 1000 for row in range(1, size + 1)):
+        raise BenchError(f"a scan of {cluster.side.name} gave the wrong sum")
+    return seconds
+
+
+WORKLOADS = {
+    "read_write": Workload(
+        "pgbench read-write",
+        8000,
+        Target(0.85, 0.95),
+        _initialize_pgbench,
+        partial(_pgbench, "tpcb-like"),
+    ),
+    "select_only": Workload(
+        "pgbench select-only",
+        60_000,
+        Target(0.9, 0.97),
+        _initialize_pgbench,
+        partial(_pgbench, "select-only"),
+    ),
+    "copy": Workload("COPY", 500_000, Target(0.6, 0.8), _write_copy_file, _copy),
+    "scan": Workload(
+        "Sequential scan summing one column", 1_000_000, Target(0.3, 0.5), _fill_buffers, _scan
+    ),
+}
+
+
+def measure(names: Sequence[str], report: Report) -> None:
+    for workload in (WORKLOADS[name] for name in names):
+        size = options.scaled(workload.size)
+        with clusters([STOCK, TDE_HEAP]) as servers:
+            for server in servers:
+                workload.prepare(server, size)
+                workload.run(server, size)
+            heap, own = alternate(
+                [partial(workload.run, s, size) for s in servers], options.pairs()
+            )
+        rates = beside([size / s for s in own], [size / s for s in heap], 0)
+        report.add_speed(
+            "Tables",
+            Speed(workload.title, TDE_HEAP.name, workload.target, heap, own),
+            {"Transactions or rows a second": rates},
+        )
