@@ -27,7 +27,7 @@ endforeach
 
 common = declare_dependency(
   include_directories: 'include',
-  dependencies: [dependency('libcrypto'), dependency('nlohmann_json')],
+  dependencies: [dependency('libcrypto'), dependency('libcurl'), dependency('nlohmann_json')],
 )
 
 # scripts/lib/library.mk gives the reasons for these flags.

@@ -28,14 +28,16 @@ CREATE FUNCTION tde_heap.set_principal_key(name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_set_principal_key';
 
 CREATE FUNCTION tde_heap.stored_keys()
-    RETURNS TABLE (key_id text, tablespace oid, relfilenode oid, principal_key text)
+    RETURNS TABLE (key_id text, tablespace oid, relfilenode oid, principal_key text,
+                   key_provider text)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'tde_heap_stored_keys';
 
 CREATE VIEW tde_heap.keys AS
     SELECT k.key_id,
            c.oid::regclass AS relation,
            CASE WHEN c.oid IS NULL THEN 'retired' ELSE 'active' END AS state,
-           k.principal_key
+           k.principal_key,
+           k.key_provider
     FROM tde_heap.stored_keys() k
     LEFT JOIN pg_class c
         ON c.reltablespace = k.tablespace AND c.relfilenode = k.relfilenode AND c.relfilenode <> 0

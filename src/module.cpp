@@ -4,9 +4,11 @@
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg/shared_memory.hpp"
 
 extern "C" {
 #include "replication/output_plugin.h"
+#include "storage/ipc.h"
 
 PG_MODULE_MAGIC;
 }
@@ -14,6 +16,7 @@ PG_MODULE_MAGIC;
 namespace {
 
 shmem_request_hook_type previous_shmem_request = nullptr;
+shmem_startup_hook_type previous_shmem_startup = nullptr;
 
 // Runs once every preloaded library is in, so their order does not matter.
 void finish_preloading()
@@ -21,18 +24,29 @@ void finish_preloading()
     if (previous_shmem_request != nullptr)
         previous_shmem_request();
     tde::decode::intercept_wal_records();
+    tde::pg::request_shared_memory();
+}
+
+void start_shared_memory()
+{
+    if (previous_shmem_startup != nullptr)
+        previous_shmem_startup();
+    tde::pg::attach_shared_memory(true);
 }
 
 } // namespace
 
 extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 {
+    if (process_shared_preload_libraries_in_progress) {
+        previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
+        previous_shmem_startup = std::exchange(shmem_startup_hook, start_shared_memory);
+    } else {
+        tde::pg::attach_shared_memory(false); // first: if it fails, the load can be tried again
+        tde::decode::intercept_wal_records();
+    }
     tde::settings::define();
     tde::keys::guard_key_store();
-    if (process_shared_preload_libraries_in_progress)
-        previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
-    else
-        tde::decode::intercept_wal_records();
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.

@@ -30,7 +30,7 @@ GLUE_DIR := obj/glue-$(call checksum,echo $(CXX) $(GLUE_FLAGS); $(PG_CONFIG))
 
 CORE_OBJS = $(CORE_SOURCES:%.cpp=$(CORE_DIR)/%.o)
 OBJS = $(CORE_OBJS) $(GLUE_SOURCES:%.cpp=$(GLUE_DIR)/%.o)
-SHLIB_LINK = -lcrypto
+SHLIB_LINK = -lcrypto -lcurl
 EXTRA_CLEAN += obj
 
 override with_llvm = no

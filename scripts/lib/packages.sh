@@ -55,7 +55,7 @@ need_packages() {
 }
 
 need_build_packages() {
-    need_packages g++ make libkrb5-dev libssl-dev nlohmann-json3-dev
+    need_packages g++ make libcurl4-openssl-dev libkrb5-dev libssl-dev nlohmann-json3-dev
 }
 
 need_debian_server() {

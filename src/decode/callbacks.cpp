@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/callbacks.hpp"
 
+#include "tdeoutput/decode/permission.hpp"
 #include "tdeoutput/decode/row_change.hpp"
 #include "tdeoutput/output/batching.hpp"
 #include "tdeoutput/pg/errors.hpp"
@@ -26,10 +27,12 @@ bool is_published(const Table& table, ReorderBufferChangeType action)
 void report_undecodable(const RowChange& change)
 {
     Stream& stream = change.stream;
-    stream.wipe_keys(); // also, so that a mended keyring is read again
     const Cause cause = stream.failure.cause;
-    const bool skips = settings::on_undecodable == settings::skip_row &&
-                       cause != Cause::out_of_memory && cause != Cause::internal;
+    if (change.table.format == Format::pg_tde &&
+        (cause == Cause::key_wrong || cause == Cause::row_damaged))
+        stream.pg_tde_keys.distrust();
+    stream.wipe_keys(); // also, so that a mended keyring is read again
+    const bool skips = settings::on_undecodable == settings::skip_row && !may_pass(cause);
     const char* what =
         psprintf("%s a row of table \"%s\" at %X/%X", skips ? "skipped" : "could not decode",
                  pg::qualified_name(change.relation), LSN_FORMAT_ARGS(change.queued->lsn));
@@ -38,9 +41,13 @@ void report_undecodable(const RowChange& change)
         skips ? psprintf("The consumer of slot \"%s\" lacks this change. Reset "
                          "tdeoutput.on_undecodable once the slot has passed the lost rows.",
                          slot)
-              : psprintf("%s Slot \"%s\" stays where it is. To pass a row that is lost for good, "
-                         "set tdeoutput.on_undecodable to \"skip\".",
-                         pg::usual_remedy(cause), slot);
+              : psprintf("%s Slot \"%s\" stays where it is.%s", pg::usual_remedy(cause), slot,
+                         may_pass(cause) ? ""
+                                         : " To pass a row that is lost for good, set "
+                                           "tdeoutput.on_undecodable to \"skip\".");
+    note_error(stream.stats, pg::sqlstate_of(cause),
+               psprintf("%s: %s", what, stream.failure.detail.data()));
+    stream.stats.count(SlotStats::skipped_rows, skips ? 1 : 0);
     pg::report(skips ? WARNING : ERROR, stream.failure, what, remedy);
 }
 
@@ -53,9 +60,13 @@ bool open_for_plugin(RowChange& change, ReorderBufferChange& opened)
         opened.action = REORDER_BUFFER_CHANGE_DELETE;
         change.old_row = nullptr;
         change.new_row = nullptr;
-    } else if (!open_change(change)) {
-        report_undecodable(change);
-        return false;
+    } else {
+        if (change.table.format != Format::plain)
+            authorize(change.stream, change.relation, change.table);
+        if (!open_change(change)) {
+            report_undecodable(change);
+            return false;
+        }
     }
     opened.data.tp.oldtuple = pg::as_queued(change.old_row);
     opened.data.tp.newtuple = pg::as_queued(change.new_row);
@@ -68,7 +79,7 @@ void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation r
 {
     Stream& stream = stream_of(reorder);
     stream.enter_callback();
-    const Table& table = stream.tables.describe(relation);
+    Table& table = stream.tables.describe(relation);
 
     if (table.format == Format::plain && stream.values.is_empty()) {
         (stream.original.*plugin_callback)(reorder, transaction, relation, queued);

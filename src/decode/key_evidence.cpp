@@ -41,17 +41,17 @@ HeapTuple copy_live_row(Relation relation, ItemPointerData position)
 }
 
 // Nothing if the two cannot be compared, as with a row that is older than the column.
-std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, const Table& table,
+std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, Columns columns,
                                pg_tde::Cipher& cipher, int column, Datum indexed)
 {
     const std::optional<RowImage> row = RowImage::parse(pg::image_of(tuple));
-    if (!row || row->column_count() > table.columns.size() ||
+    if (!row || row->column_count() > columns.size() ||
         static_cast<int>(row->column_count()) <= column || row->is_null(column))
         return std::nullopt;
     const pg_tde::Position position{ItemPointerGetBlockNumber(&tuple->t_self),
                                     ItemPointerGetOffsetNumber(&tuple->t_self)};
     pg::run_core("could not check a key", [&] { cipher.apply_to_row(position, row->data()); });
-    if (!row_is_well_formed(*row, table.columns))
+    if (!row_is_well_formed(*row, columns))
         return false;
 
     const Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), column);
@@ -65,7 +65,7 @@ std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, const Table& 
     return datum_image_eq(stored, indexed, attribute->attbyval, attribute->attlen);
 }
 
-void sample_index(Relation index, Relation relation, const Table& table, pg_tde::Cipher& cipher,
+void sample_index(Relation index, Relation relation, Columns columns, pg_tde::Cipher& cipher,
                   Tally& tally)
 {
     const int column = index->rd_index->indkey.values[0] - 1;
@@ -89,7 +89,7 @@ void sample_index(Relation index, Relation relation, const Table& table, pg_tde:
         HeapTuple tuple = is_null ? nullptr : copy_live_row(relation, *position);
         if (tuple == nullptr)
             continue;
-        if (const auto agrees = row_agrees(tuple, relation, table, cipher, column, indexed))
+        if (const auto agrees = row_agrees(tuple, relation, columns, cipher, column, indexed))
             ++(*agrees ? tally.agreeing : tally.disagreeing);
     }
     index_endscan(scan);
@@ -158,7 +158,7 @@ bool content_is_possible(Oid type, ConstBytes content)
 
 } // namespace
 
-bool index_refutes_key(Relation relation, const Table& table, pg_tde::Cipher& cipher)
+bool index_refutes_key(Relation relation, Columns columns, pg_tde::Cipher& cipher)
 {
     // Waiting could deadlock with a prepared transaction that waits for this very slot.
     const Oid oid = RelationGetRelid(relation);
@@ -171,7 +171,7 @@ bool index_refutes_key(Relation relation, const Table& table, pg_tde::Cipher& ci
             if (!ConditionalLockRelationOid(list_nth_oid(indexes, i), AccessShareLock))
                 continue;
             Relation index = index_open(list_nth_oid(indexes, i), NoLock);
-            sample_index(index, relation, table, cipher, tally);
+            sample_index(index, relation, columns, cipher, tally);
             index_close(index, AccessShareLock);
         }
     }

@@ -100,7 +100,7 @@ bool open_rows(RowChange& change)
 
     if (!std::exchange(key->compared_with_index, true)) {
         rule_out(stream, file_number, *key, [&](Cipher& cipher) {
-            return !index_refutes_key(change.relation, change.table, cipher);
+            return !index_refutes_key(change.relation, change.table.columns, cipher);
         });
         if (key->keys.empty())
             return fail_with_origin(stream, Cause::key_wrong,

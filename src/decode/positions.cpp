@@ -15,6 +15,7 @@ pg_tde::Position position_from(ItemPointerData pointer)
 RowPositions read_from_wal(Stream& stream, ReorderBufferChange* change)
 {
     HeapTuple queued = pg::tuple_of(change->data.tp.newtuple);
+    stream.stats.count(SlotStats::wal_lookups);
     stream.wal.seek(change->lsn);
     XLogReaderState* reader = stream.wal.next_record();
     std::optional<RowRecord> record;
@@ -44,6 +45,7 @@ RowPositions find_positions(Stream& stream, ReorderBufferChange* change)
         position_from(cached_position(pg::tuple_of(change->data.tp.newtuple)));
     if (!settings::position_cache || cached.offset == InvalidOffsetNumber)
         return read_from_wal(stream, change);
+    stream.stats.count(SlotStats::cache_hits);
     HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
     return {cached, old_row != nullptr ? position_from(cached_position(old_row)) : cached};
 }

@@ -62,6 +62,10 @@ bool attach_values(RowChange& change, HeapTuple& tuple, ChunkHeader::Kind kind)
             return stream.failure.set(Cause::row_damaged,
                                       "A TOAST value is not as long as its pointer says.");
         row.values[i] = indirect_pointer_to(value->datum);
+        if (change.table.format != Format::plain) {
+            stream.stats.count(SlotStats::toast_values);
+            stream.stats.count(SlotStats::bytes_decrypted, value->size);
+        }
     }
     tuple = heap_form_tuple(descriptor, row.values, row.nulls);
     return true;
@@ -90,9 +94,20 @@ bool open_change(RowChange& change)
 {
     if (!format_of(change.table).open_rows(change))
         return false;
-    return change.stream.values.is_empty() ||
-           (attach_values(change, change.new_row, ChunkHeader::of_new_row) &&
-            attach_values(change, change.old_row, ChunkHeader::of_old_row));
+    Stream& stream = change.stream;
+    const auto size_of = [](HeapTuple row) {
+        return row != nullptr ? row->t_len - row->t_data->t_hoff : 0;
+    };
+    const uint64 size = size_of(change.old_row) + size_of(change.new_row);
+    if (!stream.values.is_empty() &&
+        (!attach_values(change, change.new_row, ChunkHeader::of_new_row) ||
+         !attach_values(change, change.old_row, ChunkHeader::of_old_row)))
+        return false;
+    if (change.table.format != Format::plain) {
+        stream.stats.count(SlotStats::rows_decrypted);
+        stream.stats.count(SlotStats::bytes_decrypted, size);
+    }
+    return true;
 }
 
 } // namespace tde::decode

@@ -1,6 +1,7 @@
 #include "tdeoutput/decode/stream.hpp"
 
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::decode {
 
@@ -52,9 +53,11 @@ void watch_catalogs()
 
 } // namespace
 
-Stream::Stream(LogicalDecodingContext* context)
-    : context(context), original(*context->reorder), tables(context), wal(context->context),
-      pg_tde_keys("pg_tde", context->slot->data.database), older(newest_stream)
+Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
+    : context(context), original(*context->reorder), stats(*stats), tables(context),
+      wal(context->context),
+      pg_tde_keys("pg_tde", context->slot->data.database, settings::service_access),
+      older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);
     fill_random(prefix);
@@ -88,7 +91,7 @@ Stream& Stream::create(LogicalDecodingContext* context)
     watch_catalogs();
     MemoryContext row_memory =
         AllocSetContextCreate(context->context, "tdeoutput row", ALLOCSET_DEFAULT_SIZES);
-    Stream* stream = pg::make_owned<Stream>(context->context, context);
+    Stream* stream = pg::make_owned<Stream>(context->context, context, &claim_stats(context->slot));
     stream->row_memory = row_memory;
     return *stream;
 }

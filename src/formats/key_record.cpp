@@ -48,9 +48,7 @@ Secret KeyRecord::unwrap(const Secret& principal_key) const
     Gcm cipher(principal_key.bytes());
     Secret key(Gcm::key_size);
     if (!envelope || !envelope->open(cipher, bytes_at(&key_id, sizeof key_id), key.bytes().data()))
-        throw Error(Cause::key_wrong, "The provider's principal key " +
-                                          in_quotes(principal_name()) +
-                                          " is not the one that wrapped this database's keys.");
+        throw Error(Cause::key_wrong, "A key fails authentication under its principal key.");
     return key;
 }
 

@@ -1,6 +1,7 @@
 #include "tdeoutput/formats/keyring.hpp"
 
 #include "tdeoutput/core/failure.hpp"
+#include "tdeoutput/core/text.hpp"
 #include "tdeoutput/crypto/gcm.hpp"
 
 #include <algorithm>
@@ -12,16 +13,6 @@ namespace {
 constexpr std::size_t hex_size = 2 * Gcm::key_size;
 constexpr std::string_view heading = "# tde_heap principal keys. Back this file up: without it, "
                                      "the tables cannot be read.\n";
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-constexpr std::string_view blanks = " \t\r";
-
-std::string_view trimmed(std::string_view text)
-{
-    if (text.starts_with(byte_order_mark))
-        text.remove_prefix(byte_order_mark.size());
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
-    return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
 
 [[noreturn]] void throw_bad_line(std::size_t number, const char* flaw)
 {
@@ -31,7 +22,7 @@ std::string_view trimmed(std::string_view text)
 Secret parse_key(std::string_view line, std::size_t number)
 {
     constexpr const char* flaw = "is not 64 hexadecimal digits, a space and a name";
-    if (line.find_first_of(blanks) != hex_size)
+    if (line.find_first_of(" \t") != hex_size)
         throw_bad_line(number, flaw);
     Secret key(Gcm::key_size);
     for (std::size_t i = 0; i < hex_size; ++i) {

@@ -3,6 +3,7 @@
 #include "tdeoutput/core/failure.hpp"
 
 #include <algorithm>
+#include <vector>
 
 namespace tde::pg_tde {
 namespace {
@@ -10,6 +11,54 @@ namespace {
 [[noreturn]] void throw_undetermined(const char* before, std::size_t column, const char* after)
 {
     throw Error(Cause::old_key_undetermined, before + std::to_string(column + 1) + after);
+}
+
+[[noreturn]] void throw_unstored_default(std::size_t column)
+{
+    throw_undetermined("Key column ", column,
+                       " was added with a default, and pg_tde does not log whether the "
+                       "old key is that default or ciphertext.");
+}
+
+struct KeyColumn {
+    std::size_t column;
+    std::size_t place; // in the old row's data area
+};
+
+// The old row's null bitmap is not logged. Alignment never reorders offsets, so a place is
+// certain when it is the same with every nullable column NULL and with none.
+template <typename Test>
+std::vector<KeyColumn> locate_key(Columns columns, const Test& is_key)
+{
+    while (!columns.empty() && !is_key(columns.size() - 1))
+        columns = columns.first(columns.size() - 1);
+
+    std::vector<KeyColumn> key;
+    std::size_t earliest = 0;
+    std::size_t latest = 0;
+    std::size_t last_nullable = 0;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        const Column& column = columns[i];
+        if (column.length < 0)
+            throw_undetermined("Column ", i,
+                               " has a variable length and is in or before the key, so pg_tde "
+                               "takes ciphertext for its length.");
+        const std::size_t place = align_up(latest, column.alignment);
+        latest = place + column.length;
+        if (is_key(i)) {
+            if (align_up(earliest, column.alignment) != place)
+                throw_undetermined("Column ", last_nullable,
+                                   " is nullable or dropped and precedes a key column, and pg_tde "
+                                   "does not log whether the old row stored it.");
+            key.push_back({i, place});
+            earliest = latest;
+        } else if (column.may_be_null) {
+            last_nullable = i;
+        } else {
+            earliest = align_up(earliest, column.alignment) + column.length;
+        }
+    }
+    return key;
 }
 
 } // namespace
@@ -51,53 +100,30 @@ void Cipher::apply_to_value(std::uint32_t value_id, bool is_compressed, Bytes st
     apply(iv, stored.subspan(clear), 0);
 }
 
+void check_old_keys(Columns columns, std::span<const bool> is_key)
+{
+    for (const KeyColumn key : locate_key(columns, [&](std::size_t i) { return is_key[i]; }))
+        if (!columns[key.column].unstored_default.empty())
+            throw_unstored_default(key.column);
+}
+
 void decrypt_old_key(Cipher& cipher, Position old_position, const RowImage& key, Columns columns)
 {
     constexpr const char* misfit = "The old key does not fit the table's columns.";
     if (key.column_count() > columns.size())
         throw Error(Cause::row_damaged, misfit);
-    std::size_t end = key.column_count();
-    while (end > 0 && key.is_null(end - 1))
-        --end;
-
-    // The old row's null bitmap is not logged. Alignment never reorders offsets, so a place is
-    // certain when it is the same with every nullable column NULL and with none.
-    std::size_t earliest = 0;
-    std::size_t latest = 0;
     std::size_t in_image = 0;
-    std::size_t last_nullable = 0;
-    for (std::size_t i = 0; i < end; ++i) {
-        const Column& column = columns[i];
-        if (column.length < 0)
-            throw_undetermined("Column ", i,
-                               " has a variable length and is in or before the key, so pg_tde "
-                               "took ciphertext for its length.");
-        const auto length = static_cast<std::size_t>(column.length);
-        const std::size_t place = align_up(latest, column.alignment);
-        latest = place + length;
-        if (key.is_null(i)) {
-            if (column.may_be_null)
-                last_nullable = i;
-            else
-                earliest = align_up(earliest, column.alignment) + length;
-            continue;
-        }
-
-        if (align_up(earliest, column.alignment) != place)
-            throw_undetermined("Column ", last_nullable,
-                               " is nullable or dropped and precedes a key column, and pg_tde "
-                               "does not log whether the old row stored it.");
-        earliest = latest;
+    for (const auto [index, place] : locate_key(columns.first(key.column_count()),
+                                                [&](std::size_t i) { return !key.is_null(i); })) {
+        const Column& column = columns[index];
         in_image = align_up(in_image, column.alignment);
-        if (in_image + length > key.data().size())
+        if (in_image + column.length > key.data().size())
             throw Error(Cause::row_damaged, misfit);
-        const Bytes piece = key.data().subspan(in_image, length);
+        const Bytes piece = key.data().subspan(in_image, column.length);
         if (std::ranges::equal(piece, column.unstored_default))
-            throw_undetermined("Key column ", i,
-                               " was added with a default, and pg_tde does not log whether the "
-                               "old key is that default or ciphertext.");
+            throw_unstored_default(index);
         cipher.apply_to_row(old_position, piece, place);
-        in_image += length;
+        in_image += column.length;
     }
 }
 

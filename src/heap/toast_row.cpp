@@ -33,7 +33,10 @@ public:
     // Null if the row stays as it is.
     HeapTuple shrink()
     {
-        const Size target = RelationGetToastTupleTarget(table_, TOAST_TUPLE_TARGET);
+        // What fits on a page is the one target that the envelope counts for.
+        constexpr Size page_target = TOAST_TUPLE_TARGET_MAIN - keys::sealed_row_overhead;
+        const Size target =
+            std::min<Size>(page_target, RelationGetToastTupleTarget(table_, TOAST_TUPLE_TARGET));
         const bool can_move_out = OidIsValid(table_->rd_rel->reltoastrelid);
 
         for (int i = 0; (i = next_victim(target, to_compress, not_main)) >= 0;) {
@@ -48,8 +51,6 @@ public:
             move_out(i);
         for (int i = 0; (i = next_victim(target, to_compress, only_main)) >= 0;)
             toast_tuple_try_compression(&context_, i);
-        // The last resort is about fitting on a page, so here the envelope counts.
-        constexpr Size page_target = TOAST_TUPLE_TARGET_MAIN - keys::sealed_row_overhead;
         for (int i = 0; can_move_out && (i = next_victim(page_target, to_move, only_main)) >= 0;)
             move_out(i);
 

@@ -1,10 +1,11 @@
 // The SQL functions of extension tde_heap.
 
 #include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
-#include "funcapi.h"
+
 #include "mb/pg_wchar.h"
 #include "tcop/utility.h"
 
@@ -46,8 +47,7 @@ Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
 
 Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {
-    InitMaterializedSRF(fcinfo, 0);
-    const auto* result = reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo);
+    const pg::ResultSet result(fcinfo);
     Relation store = keys::open_key_store(AccessShareLock);
     keys::KeyScan scan(store, GetActiveSnapshot());
     while (const std::optional<keys::StoredKey> key = scan.next()) {
@@ -55,13 +55,12 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
         if (record.id() == KeyRecord::principal_id)
             continue;
         const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
-        std::array values{
-            CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
-            ObjectIdGetDatum(record.storage().tablespace),
-            ObjectIdGetDatum(record.storage().file_number),
-            CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8))};
-        std::array<bool, values.size()> nulls{};
-        tuplestore_putvalues(result->setResult, result->setDesc, values.data(), nulls.data());
+        result.add(
+            {CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
+             ObjectIdGetDatum(record.storage().tablespace),
+             ObjectIdGetDatum(record.storage().file_number),
+             CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8)),
+             CStringGetTextDatum(settings::name_of(record.provider()))});
     }
     table_close(store, AccessShareLock);
     PG_RETURN_VOID();

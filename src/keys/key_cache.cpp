@@ -57,7 +57,7 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
         const auto record = records_.find(id);
         if (record == records_.end() || id == KeyRecord::principal_id)
             throw Error(Cause::row_damaged, "It names a key that tde_heap.key_store lacks.");
-        const Secret key = settings::key_provider().unwrap(record->second);
+        const Secret key = settings::key_providers().unwrap(record->second);
         if (ciphers_.size() >= max_ciphers)
             wipe();
         cipher = &ciphers_.try_emplace(id, key.bytes()).first->second;
@@ -76,12 +76,18 @@ Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
         cipher = unwrap(id, failure);
 
     if (cipher == nullptr) {
+        const auto tried = records_.find(id);
+        const std::optional<KeyRecord> failed =
+            tried != records_.end() ? std::optional(tried->second) : std::nullopt;
         read_store(SnapshotSelf);
         // A concurrent rotation can hide a row from one scan, and the key of a transaction that is
         // being streamed is not committed yet.
         if (!records_.contains(id))
             read_store(SnapshotAny);
-        cipher = unwrap(id, failure);
+        // The same question would only make us wait for the same answer.
+        if (!failed || !records_.contains(id) ||
+            !std::ranges::equal(records_.at(id).bytes(), failed->bytes()))
+            cipher = unwrap(id, failure);
     }
     last_id_ = id;
     last_cipher_ = cipher;

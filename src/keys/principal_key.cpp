@@ -4,6 +4,7 @@
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
+#include "catalog/pg_extension.h"
 #include "mb/pg_wchar.h"
 }
 
@@ -19,20 +20,21 @@ std::string_view in_utf8(const char* name)
 KeyRecord principal_record(std::string_view name, const Secret& principal_key)
 {
     return KeyRecord::wrap(KeyRecord::principal_id, Secret(Gcm::key_size), {},
-                           settings::key_provider().type, name, principal_key);
+                           settings::provider_for_new_keys(), name, principal_key);
 }
 
 // Replaces each relation key's record with one under the named key, in memory.
 void rewrap(std::span<StoredKey> keys, std::string_view name)
 {
-    const KeyProvider provider = settings::key_provider();
-    const Secret principal_key = provider.fetch(name);
+    const KeyProviders providers = settings::key_providers();
+    const ProviderType type = settings::provider_for_new_keys();
+    const Secret principal_key = providers.fetch(type, name);
     for (StoredKey& key : keys) {
         KeyRecord& record = key.record;
         record = record.id() == KeyRecord::principal_id
                      ? principal_record(name, principal_key)
-                     : KeyRecord::wrap(record.id(), provider.unwrap(record), record.storage(),
-                                       provider.type, name, principal_key);
+                     : KeyRecord::wrap(record.id(), providers.unwrap(record), record.storage(),
+                                       type, name, principal_key);
     }
 }
 
@@ -41,7 +43,8 @@ KeyRecord insert_principal_record(Relation store, const char* name)
     const std::string_view utf8_name = in_utf8(name);
     KeyRecord record;
     pg::run_core("could not set the database's principal key", [&] {
-        record = principal_record(utf8_name, settings::key_provider().fetch(utf8_name));
+        record = principal_record(utf8_name, settings::key_providers().fetch(
+                                                 settings::provider_for_new_keys(), utf8_name));
     });
     insert_key(store, record);
     return record;
@@ -52,14 +55,22 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 bool create_principal_key(const char* name)
 {
     const std::string_view utf8_name = in_utf8(name);
+    const ProviderType type = settings::provider_for_new_keys();
+    // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
+    LockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     bool is_new = false;
     pg::run_core("could not make a principal key",
-                 [&] { is_new = settings::key_provider().create_if_absent(utf8_name); });
+                 [&] { is_new = settings::key_providers().create_if_absent(type, utf8_name); });
+    UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
-        ereport(NOTICE, errmsg("made principal key \"%s\"", name),
-                errhint("Back up keyring \"%s\" now, and copy it to every standby. Without it, "
-                        "encrypted tables cannot be read.",
-                        settings::keyring_file));
+        ereport(
+            NOTICE, errmsg("made principal key \"%s\"", name),
+            type != ProviderType::file
+                ? errhint("Back up the key service, and let every standby reach it. Without this "
+                          "key, encrypted tables cannot be read.")
+                : errhint("Back up keyring \"%s\" now, and copy it to every standby. Without it, "
+                          "encrypted tables cannot be read.",
+                          settings::keyring_file));
     return is_new;
 }
 
@@ -75,7 +86,7 @@ void set_principal_key(const char* name)
 
     // If the keyring has gone astray, stop before a new one takes its place.
     if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
-        pg::run_core(what, [&] { std::ignore = settings::key_provider().unwrap(key->record); });
+        pg::run_core(what, [&] { std::ignore = settings::key_providers().unwrap(key->record); });
     create_principal_key(name);
 
     const std::string_view utf8_name = in_utf8(name);

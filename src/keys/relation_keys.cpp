@@ -52,12 +52,9 @@ void create_key(Relation table, const pg::FileId& file)
 
     StoredKey key{};
     pg::run_core(what, [&] {
-        const KeyProvider provider = settings::key_provider();
-        const Secret principal_key = provider.fetch(principal->principal_name());
-        std::ignore = principal->unwrap(principal_key); // refuses another key of that name
-        key.record =
-            KeyRecord::wrap(random_key_id(), Secret::random(Gcm::key_size), storage_of(file),
-                            provider.type, principal->principal_name(), principal_key);
+        key.record = KeyRecord::wrap(
+            random_key_id(), Secret::random(Gcm::key_size), storage_of(file), principal->provider(),
+            principal->principal_name(), settings::key_providers().principal_key_of(*principal));
     });
     key.position = insert_key(store, key.record);
     table_close(store, NoLock);

@@ -1,6 +1,8 @@
 #include "tdeoutput/pg/current_catalog.hpp"
 
 extern "C" {
+#include "catalog/pg_auth_members.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_index.h"
 }
@@ -8,17 +10,30 @@ extern "C" {
 namespace tde::pg {
 namespace {
 
-// False if there is no such row. The first column of the catalog must be the index's key.
+struct Lookup {
+    Oid catalog;
+    Oid index;
+    AttrNumber column; // the index's first, an OID
+};
+
+constexpr Lookup class_by_oid{RelationRelationId, ClassOidIndexId, Anum_pg_class_oid};
+constexpr Lookup index_by_oid{IndexRelationId, IndexRelidIndexId, Anum_pg_index_indexrelid};
+constexpr Lookup role_by_oid{AuthIdRelationId, AuthIdOidIndexId, Anum_pg_authid_oid};
+constexpr Lookup grants_by_member{AuthMemRelationId, AuthMemMemRoleIndexId,
+                                  Anum_pg_auth_members_member};
+
+// True as soon as a row passes the test.
 template <typename Row, typename Test>
-bool current_row_passes(Oid catalog, Oid index, Oid key, const Test& test)
+bool any_current_row(Lookup lookup, Oid key, const Test& test)
 {
     ScanKeyData scan_key;
-    ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
-    Relation relation = table_open(catalog, AccessShareLock);
-    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(catalog));
-    SysScanDesc scan = systable_beginscan(relation, index, true, snapshot, 1, &scan_key);
-    HeapTuple tuple = systable_getnext(scan);
-    const bool passes = tuple != nullptr && test(*reinterpret_cast<const Row*>(GETSTRUCT(tuple)));
+    ScanKeyInit(&scan_key, lookup.column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
+    Relation relation = table_open(lookup.catalog, AccessShareLock);
+    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(lookup.catalog));
+    SysScanDesc scan = systable_beginscan(relation, lookup.index, true, snapshot, 1, &scan_key);
+    bool passes = false;
+    for (HeapTuple tuple = nullptr; !passes && (tuple = systable_getnext(scan)) != nullptr;)
+        passes = test(*reinterpret_cast<const Row*>(GETSTRUCT(tuple)));
     systable_endscan(scan);
     UnregisterSnapshot(snapshot);
     table_close(relation, AccessShareLock);
@@ -29,16 +44,45 @@ bool current_row_passes(Oid catalog, Oid index, Oid key, const Test& test)
 
 bool still_uses_file(Oid relation, Oid file_number)
 {
-    return current_row_passes<FormData_pg_class>(
-        RelationRelationId, ClassOidIndexId, relation,
+    return any_current_row<FormData_pg_class>(
+        class_by_oid, relation,
         [&](const FormData_pg_class& row) { return row.relfilenode == file_number; });
 }
 
 bool index_is_still_valid(Oid index)
 {
-    return current_row_passes<FormData_pg_index>(
-        IndexRelationId, IndexRelidIndexId, index,
-        [](const FormData_pg_index& row) { return row.indisvalid; });
+    return any_current_row<FormData_pg_index>(
+        index_by_oid, index, [](const FormData_pg_index& row) { return row.indisvalid; });
+}
+
+bool is_now_superuser_or_member(Oid user, const char* role_name)
+{
+    List* roles = list_make1_oid(user); // and those that it is a member of, as they turn up
+    for (int i = 0; i < list_length(roles); ++i) {
+        const Oid role = list_nth_oid(roles, i);
+        if (any_current_row<FormData_pg_authid>(
+                role_by_oid, role, [&](const FormData_pg_authid& row) {
+                    return (role == user && row.rolsuper) ||
+                           strcmp(NameStr(row.rolname), role_name) == 0;
+                }))
+            return true;
+        any_current_row<FormData_pg_auth_members>(
+            grants_by_member, role, [&](const FormData_pg_auth_members& row) {
+                roles = list_append_unique_oid(roles, row.roleid);
+                return false;
+            });
+    }
+    return false;
+}
+
+const char* current_role_name(Oid role)
+{
+    const char* name = psprintf("%u", role); // if it has been dropped
+    any_current_row<FormData_pg_authid>(role_by_oid, role, [&](const FormData_pg_authid& row) {
+        name = pstrdup(NameStr(row.rolname));
+        return true;
+    });
+    return name;
 }
 
 } // namespace tde::pg

@@ -14,7 +14,7 @@ Wording wording_of(Cause cause)
     switch (cause) {
     case Cause::key_missing:
         return {ERRCODE_UNDEFINED_OBJECT, "its key is missing",
-                "Restore the key to its keyring or key files from a backup."};
+                "Restore the key to its provider or key files from a backup."};
     case Cause::key_wrong:
         return {ERRCODE_DATA_CORRUPTED, "its key is wrong",
                 "Restore the keyring and key files that this database was written with."};
@@ -30,6 +30,23 @@ Wording wording_of(Cause cause)
                 "The keyring's directory must exist and be writable by the server's user."};
     case Cause::source_damaged:
         return {ERRCODE_DATA_CORRUPTED, "a key source is damaged", "Restore it from a backup."};
+    case Cause::service_unavailable:
+        return {ERRCODE_CONNECTION_FAILURE, "its key service is unavailable",
+                "Bring the key service back, or unseal it. Consumers resume when they reconnect."};
+    case Cause::service_untrusted:
+        return {ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION,
+                "TLS with its key service failed",
+                "Check the provider's CA file and client certificate, and that the service's "
+                "certificate names the host that we call."};
+    case Cause::service_refused:
+        return {ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION, "its key service denied access",
+                "Renew the provider's token or certificate, or allow it to read and create keys."};
+    case Cause::service_malformed:
+        return {ERRCODE_PROTOCOL_VIOLATION, "its key service sent a malformed reply",
+                "Check that the provider's address leads to the key service, and what is stored "
+                "there under this name."};
+    case Cause::cancelled:
+        return {ERRCODE_QUERY_CANCELED, "the call to its key service was cancelled", "Try again."};
     case Cause::row_damaged:
         return {ERRCODE_DATA_CORRUPTED, "the row is damaged or its key is wrong",
                 "Check that the keys are the ones that this database was written with; if they "
@@ -42,8 +59,10 @@ Wording wording_of(Cause cause)
         return {ERRCODE_FEATURE_NOT_SUPPORTED, "its format is not supported",
                 "Use a release of tdeoutput that reads this format."};
     case Cause::not_configured:
-        return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no key provider is configured",
-                "Set tde_heap.keyring_file to a path outside the data directory, and reload."};
+        return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "its key provider is not configured properly",
+                "Correct the provider's settings and reload. A keyring belongs outside the data "
+                "directory."};
     case Cause::bad_name:
         return {ERRCODE_INVALID_PARAMETER_VALUE, "the name is not valid", "Choose another name."};
     case Cause::out_of_memory:
@@ -56,6 +75,11 @@ Wording wording_of(Cause cause)
 
 } // namespace
 
+int sqlstate_of(Cause cause)
+{
+    return wording_of(cause).sqlstate;
+}
+
 const char* usual_remedy(Cause cause)
 {
     return wording_of(cause).remedy;
@@ -63,6 +87,8 @@ const char* usual_remedy(Cause cause)
 
 void report(int level, const Failure& failure, const char* what, const char* remedy)
 {
+    if (failure.cause == Cause::cancelled)
+        CHECK_FOR_INTERRUPTS(); // the server knows why
     const Wording wording = wording_of(failure.cause);
     ereport(level, errcode(wording.sqlstate), errmsg("%s: %s", what, wording.cause),
             errdetail("%s", failure.detail.data()),

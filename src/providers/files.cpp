@@ -84,6 +84,18 @@ Secret read_file(const std::string& path, std::size_t limit)
     return std::move(*content);
 }
 
+Exposure exposure_of(const std::string& path, const std::string& directory)
+{
+    namespace fs = std::filesystem;
+    std::error_code error;
+    const fs::path file = fs::canonical(path, error);
+    if (error)
+        return {};
+    return {*file.lexically_relative(fs::canonical(directory)).begin() != "..",
+            (fs::status(file).permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
+                fs::perms::none};
+}
+
 FileReplacement::FileReplacement(const std::string& path)
     : path_(follow_links(path)),
       lock_(::open((path_ + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR))

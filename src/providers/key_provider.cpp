@@ -1,72 +1,163 @@
 #include "tdeoutput/providers/key_provider.hpp"
 
 #include "tdeoutput/core/failure.hpp"
+#include "tdeoutput/core/text.hpp"
 #include "tdeoutput/formats/keyring.hpp"
 #include "tdeoutput/providers/files.hpp"
+#include "tdeoutput/providers/key_service.hpp"
 
 namespace tde {
 namespace {
 
 constexpr std::size_t max_keyring_size = std::size_t{16} << 20; // over 50,000 keys
+constexpr std::size_t max_token_file_size = std::size_t{64} << 10;
 
-std::string path_of(const KeyProvider& provider)
+std::string required(std::string_view value, const std::string& setting)
 {
-    if (provider.keyring_file.empty())
-        throw Error(Cause::not_configured, "tde_heap.keyring_file is not set.");
-    return std::string(provider.keyring_file);
+    if (value.empty())
+        throw Error(Cause::not_configured, "tde_heap." + setting + " is not set.");
+    return std::string(value);
 }
 
-std::optional<Secret> find_key(const Secret& keyring, const std::string& path,
-                               std::string_view name)
-{
-    try {
-        return find_keyring_line(keyring.bytes(), name);
-    } catch (const Error& error) {
-        throw Error(error.cause(), "In keyring " + in_quotes(path) + ", " + error.what() + ".");
+// The same calls as the key services.
+class KeyringFile {
+public:
+    KeyringFile(std::string path, bool may_be_absent)
+        : path_(std::move(path)), may_be_absent_(may_be_absent)
+    {
     }
+
+    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const
+    {
+        return find(read(), name);
+    }
+
+    [[nodiscard]] bool create(std::string_view name, const Secret& key) const
+    {
+        FileReplacement replacement(path_);
+        const Secret keyring = read();
+        if (!find(keyring, name).empty())
+            return false;
+        const Secret extended = add_keyring_line(keyring.bytes(), name, key);
+        if (extended.bytes().size() > max_keyring_size)
+            throw Error(Cause::source_unwritable, "Keyring " + in_quotes(path_) + " is full.");
+        replacement.replace_with(extended.bytes());
+        return true;
+    }
+
+    [[nodiscard]] std::string describe() const { return "keyring " + in_quotes(path_); }
+
+private:
+    [[nodiscard]] Secret read() const
+    {
+        return may_be_absent_ ? read_file_if_present(path_, max_keyring_size).value_or(Secret(0))
+                              : read_file(path_, max_keyring_size);
+    }
+
+    [[nodiscard]] std::vector<Secret> find(const Secret& keyring, std::string_view name) const
+    {
+        std::vector<Secret> keys;
+        try {
+            if (std::optional<Secret> key = find_keyring_line(keyring.bytes(), name))
+                keys.push_back(std::move(*key));
+        } catch (const Error& error) {
+            throw Error(error.cause(), "In " + describe() + ", " + error.what() + ".");
+        }
+        return keys;
+    }
+
+    std::string path_;
+    bool may_be_absent_;
+};
+
+template <typename Use>
+auto with_provider(const KeyProviders& settings, ProviderType type, bool is_creating,
+                   const Use& use)
+{
+    if (type == ProviderType::file)
+        return use(KeyringFile(required(settings.keyring_file, "keyring_file"), is_creating));
+    if (type == ProviderType::vault) {
+        const auto& vault = settings.vault;
+        const std::string url = required(vault.url, "vault_url");
+        // Read for each call, so that an agent may renew it.
+        const Secret token =
+            read_file(required(vault.token_file, "vault_token_file"), max_token_file_size);
+        return use(Vault(url, vault.mount, trimmed(text_of(token.bytes())),
+                         std::string(vault.ca_file), vault.name_space, settings.access.limits));
+    }
+    if (type != ProviderType::kmip)
+        throw Error(Cause::unsupported, "A key is wrapped by an unknown kind of key provider.");
+    const auto& kmip = settings.kmip;
+    const std::string host = required(kmip.host, "kmip_host");
+    return use(Kmip(host, std::to_string(kmip.port),
+                    {std::string(kmip.ca_file), required(kmip.cert_file, "kmip_cert_file"),
+                     std::string(kmip.key_file)},
+                    settings.access.limits));
 }
 
-Secret read_or_empty(const std::string& path)
+// At least one, each of the right size.
+std::vector<Secret> fetch_namesakes(const KeyProviders& settings, ProviderType type,
+                                    std::string_view name)
 {
-    return read_file_if_present(path, max_keyring_size).value_or(Secret(0));
+    return with_provider(settings, type, false, [&](auto&& provider) {
+        const std::string subject = "Principal key " + in_quotes(name);
+        std::vector<Secret> keys = provider.fetch(name);
+        if (keys.empty())
+            throw Error(Cause::key_missing, subject + " is not in " + provider.describe() + ".");
+        std::erase_if(keys, [](const Secret& key) { return key.bytes().size() != Gcm::key_size; });
+        if (keys.empty())
+            throw Error(Cause::key_wrong,
+                        subject + " in " + provider.describe() + " does not have 32 bytes.");
+        return keys;
+    });
+}
+
+bool has_wrapped(const Secret& principal_key, const KeyRecord& record)
+{
+    Failure ignored;
+    return attempt(ignored, [&] { std::ignore = record.unwrap(principal_key); });
 }
 
 } // namespace
 
-Secret KeyProvider::fetch(std::string_view name) const
+Secret KeyProviders::fetch(ProviderType type, std::string_view name) const
 {
-    const std::string path = path_of(*this);
-    std::optional<Secret> key = find_key(read_file(path, max_keyring_size), path, name);
-    if (!key)
-        throw Error(Cause::key_missing, "Principal key " + in_quotes(name) + " is not in keyring " +
-                                            in_quotes(path) + ".");
-    return std::move(*key);
+    std::vector<Secret> keys = fetch_namesakes(*this, type, name);
+    if (keys.size() > 1)
+        throw Error(Cause::bad_name,
+                    "The provider has several keys named " + in_quotes(name) + ".");
+    return std::move(keys.front());
 }
 
-bool KeyProvider::create_if_absent(std::string_view name) const
+bool KeyProviders::create_if_absent(ProviderType type, std::string_view name) const
 {
     check_principal_name(name);
-    const std::string path = path_of(*this);
-    // Without the lock first, so that a read-only keyring with the key in it will do.
-    if (find_key(read_or_empty(path), path, name))
-        return false;
-
-    FileReplacement replacement(path);
-    const Secret keyring = read_or_empty(path);
-    if (find_key(keyring, path, name))
-        return false;
-    const Secret extended = add_keyring_line(keyring.bytes(), name, Secret::random(Gcm::key_size));
-    if (extended.bytes().size() > max_keyring_size)
-        throw Error(Cause::source_unwritable, "Keyring " + in_quotes(path) + " is full.");
-    replacement.replace_with(extended.bytes());
-    return true;
+    // Looking first also lets a provider that we may only read serve the keys that it has.
+    return with_provider(*this, type, true, [&](auto&& provider) {
+        return provider.fetch(name).empty() && provider.create(name, Secret::random(Gcm::key_size));
+    });
 }
 
-Secret KeyProvider::unwrap(const KeyRecord& record) const
+Secret KeyProviders::principal_key_of(const KeyRecord& record) const
 {
-    if (record.provider() != ProviderType::file)
-        throw Error(Cause::unsupported, "A key is wrapped by an unknown kind of key provider.");
-    return record.unwrap(fetch(record.principal_name()));
+    // The address is no part of the source, since the record proves a key right or wrong.
+    const std::string source = "tde_heap " + std::to_string(static_cast<int>(record.provider())) +
+                               " " + std::string(record.principal_name());
+    SharedKeys* shared = record.provider() != ProviderType::file ? access.shared : nullptr;
+    if (std::optional<Secret> known = shared != nullptr ? shared->find(source) : std::nullopt;
+        known && has_wrapped(*known, record))
+        return std::move(*known);
+
+    for (Secret& key : fetch_namesakes(*this, record.provider(), record.principal_name())) {
+        if (!has_wrapped(key, record))
+            continue;
+        if (shared != nullptr)
+            shared->put(source, key);
+        return std::move(key);
+    }
+    throw Error(Cause::key_wrong, "The provider's principal key " +
+                                      in_quotes(record.principal_name()) +
+                                      " is not the one that wrapped this database's keys.");
 }
 
 } // namespace tde

@@ -1,7 +1,5 @@
 #include "tdeoutput/providers/pg_tde_key_finder.hpp"
 
-#include "tdeoutput/providers/pg_tde_provider.hpp"
-
 #include <algorithm>
 
 namespace tde::pg_tde {
@@ -28,15 +26,21 @@ struct KeyFinder::Search {
 
     void explain(const Error& error)
     {
+        if (error.cause() == Cause::cancelled)
+            throw Error(error);
         const bool is_an_answer = error.cause() == Cause::key_missing;
         every_provider_answered &= is_an_answer;
-        if (!reason || (reason->cause() == Cause::key_missing && !is_an_answer))
+        // What may pass by itself comes first: it must not look like a key that is lost.
+        if (!reason || may_pass(error.cause()) ||
+            (reason->cause() == Cause::key_missing && !is_an_answer))
             reason = error;
     }
 };
 
-KeyFinder::KeyFinder(const std::string& directory, std::uint32_t database)
-    : directory_(directory, database), database_(database), history_limit_(min_history_limit)
+KeyFinder::KeyFinder(const std::string& directory, std::uint32_t database,
+                     ServiceAccess (*access)())
+    : directory_(directory, database), database_(database), history_limit_(min_history_limit),
+      access_(access), principal_keys_(database, access)
 {
 }
 
@@ -86,6 +90,7 @@ KeyCandidates* KeyFinder::find_cached(FileNumber file, Lsn lsn) noexcept
 
 KeyCandidates* KeyFinder::find_in_records(FileNumber file, Lsn lsn)
 {
+    principal_keys_.forget_failures(); // a search starts here
     const FileLife* life = history_.life_at(file, lsn);
     if (life == nullptr)
         return nullptr;
@@ -106,7 +111,7 @@ KeyCandidates* KeyFinder::find_in_files(FileNumber file, Lsn lsn)
 
     Search search;
     try_entry(search, latest_state_.get(), file);
-    return search.keys.size() == 1 ? &remember(file, lsn, search) : nullptr;
+    return search.keys.empty() ? nullptr : &remember(file, lsn, search);
 }
 
 KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, bool is_in_use)
@@ -178,8 +183,8 @@ void KeyFinder::try_copy(Search& search, const KeyCopy& copy)
             continue;
         asked = true;
         try {
-            search.add(unwrap_key(principal_key(provider, name), copy.wrapped, database_),
-                       copy.wrapped);
+            for (const Secret& form : principal_keys_.get(provider, name))
+                search.add(unwrap_key(form, copy.wrapped, database_), copy.wrapped);
             search.origin =
                 "principal key " + in_quotes(name) + " of key provider " + in_quotes(provider.name);
         } catch (const Error& error) {
@@ -212,13 +217,19 @@ const std::vector<Provider>& KeyFinder::providers(Search& search)
     return providers_;
 }
 
-const Secret& KeyFinder::principal_key(const Provider& provider, const std::string& name)
+std::vector<std::string> KeyFinder::keyring_paths()
 {
-    auto id = std::pair(provider.options, name);
-    if (const auto found = principal_keys_.find(id); found != principal_keys_.end())
-        return found->second;
-    return principal_keys_.emplace(std::move(id), fetch_principal_key(provider, name))
-        .first->second;
+    Search search;
+    std::vector<std::string> paths;
+    for (const Provider& provider : providers(search)) {
+        try {
+            if (provider.type == Provider::file)
+                paths.push_back(keyring_path(provider, access_().limits));
+        } catch (const Error& error) {
+            search.explain(error);
+        }
+    }
+    return paths;
 }
 
 KeyCandidates& KeyFinder::remember(FileNumber file, Lsn lsn, const Search& search)
@@ -240,7 +251,7 @@ void KeyFinder::note_identified(FileNumber file, const WrappedKey& wrapped)
 void KeyFinder::wipe() noexcept
 {
     cache_.clear();
-    principal_keys_.clear();
+    principal_keys_.wipe();
 }
 
 } // namespace tde::pg_tde

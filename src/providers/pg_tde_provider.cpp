@@ -1,7 +1,7 @@
 #include "tdeoutput/providers/pg_tde_provider.hpp"
 
-#include "tdeoutput/core/failure.hpp"
 #include "tdeoutput/providers/files.hpp"
+#include "tdeoutput/providers/key_service.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -11,19 +11,36 @@ namespace {
 constexpr std::size_t max_keyring_size = std::size_t{64} << 20; // over 200,000 keys
 constexpr std::size_t max_option_file_size = std::size_t{1} << 20;
 constexpr std::size_t max_option_size = 1024;
+constexpr std::size_t used_key_size = sizeof(WrappedKey);
 
-// An option is a string, or an object that says where to get one.
-std::string read_option(const Provider& provider, const char* name)
+Secret read_indirect_option(const nlohmann::json& option, const CallLimits& limits)
+{
+    if (option.at("type") == "file")
+        return read_file(option.at("path").get<std::string>(), max_option_file_size);
+    const std::string url = option.at("url").get<std::string>();
+    HttpReply reply = send_http({url, {}, {}, {}}, limits);
+    if (reply.status / 100 != 2)
+        throw Error(Cause::service_unavailable, "Asked for an option of a key provider, " +
+                                                    host_of(url) + " answered with HTTP status " +
+                                                    std::to_string(reply.status) + ".");
+    return std::move(reply.body);
+}
+
+// An option is a string, a number, or an object that says which file or URL has its value.
+std::string read_option(const Provider& provider, const char* name, const CallLimits& limits,
+                        bool is_optional = false)
 {
     try {
-        const nlohmann::json option = nlohmann::json::parse(provider.options).at(name);
+        const nlohmann::json option =
+            nlohmann::json::parse(provider.options).value(name, nlohmann::json());
+        if (option.is_null() && is_optional)
+            return {};
+        if (option.is_number())
+            return option.dump();
         if (!option.is_object())
             return option.get<std::string>();
-        if (option.at("type") != "file")
-            throw Error(Cause::unsupported, "Key provider " + in_quotes(provider.name) +
-                                                " fetches an option from a URL.");
-        const Secret file = read_file(option.at("path").get<std::string>(), max_option_file_size);
-        const std::string_view value = c_string_in(file.bytes()).substr(0, max_option_size);
+        const Secret content = read_indirect_option(option, limits);
+        const std::string_view value = c_string_in(content.bytes()).substr(0, max_option_size);
         return std::string(value.substr(0, value.find_first_of(" \t\r\n")));
     } catch (const nlohmann::json::exception&) {
         // The library's message quotes the options, which may hold a token.
@@ -33,28 +50,111 @@ std::string read_option(const Provider& provider, const char* name)
     }
 }
 
-} // namespace
+struct Answer {
+    std::vector<Secret> keys;
+    std::string place;
+};
 
-Secret fetch_principal_key(const Provider& provider, std::string_view versioned_name)
+Answer ask_keyring(const std::string& path, std::string_view name)
 {
-    if (provider.type != Provider::file)
-        throw Error(Cause::unsupported, "Key provider " + in_quotes(provider.name) +
-                                            " is not a file keyring, and only those can be read.");
-
-    const std::string path = read_option(provider, "path");
     const Secret keyring = read_file(path, max_keyring_size);
-    std::optional<Secret> key;
+    Answer answer{{}, "keyring " + in_quotes(path)};
     try {
-        key = find_in_keyring(keyring.bytes(), versioned_name);
+        if (std::optional<Secret> key = find_in_keyring(keyring.bytes(), name))
+            answer.keys.push_back(std::move(*key));
     } catch (const Error& error) {
         throw Error(error.cause(),
                     "Keyring " + in_quotes(path) + " is damaged: " + error.what() + ".");
     }
-    if (!key)
-        throw Error(Cause::key_missing, "Principal key " + in_quotes(versioned_name) +
-                                            " is not in keyring " + in_quotes(path) +
-                                            " of key provider " + in_quotes(provider.name) + ".");
-    return std::move(*key);
+    return answer;
+}
+
+Answer ask(const Provider& provider, std::string_view name, const CallLimits& limits)
+{
+    const auto option = [&](const char* which) { return read_option(provider, which, limits); };
+    if (provider.type == Provider::file)
+        return ask_keyring(keyring_path(provider, limits), name);
+    if (provider.type != Provider::vault && provider.type != Provider::kmip)
+        throw Error(Cause::unsupported,
+                    "Key provider " + in_quotes(provider.name) + " is of an unknown type.");
+
+    const std::string authority = read_option(provider, "caPath", limits, true);
+    if (provider.type == Provider::vault) {
+        const Vault vault(option("url"), option("mountPath"), option("token"), authority, {},
+                          limits);
+        return {vault.fetch(name), vault.describe()};
+    }
+    Kmip kmip(option("host"), option("port"), {authority, option("certPath"), {}}, limits);
+    return {kmip.fetch(name), kmip.describe()};
+}
+
+// pg_tde copies a key from KMIP as a C string, but uses the true key while it has just made it.
+void add_truncated_forms(std::vector<Secret>& keys)
+{
+    for (std::size_t i = 0, count = keys.size(); i < count; ++i) {
+        Secret truncated(used_key_size);
+        std::ranges::copy(c_string_in(keys[i].bytes().first(used_key_size)),
+                          truncated.bytes().begin());
+        keys.push_back(std::move(truncated));
+    }
+}
+
+} // namespace
+
+std::string keyring_path(const Provider& provider, const CallLimits& limits)
+{
+    return read_option(provider, "path", limits);
+}
+
+std::vector<Secret> PrincipalKeys::fetch(const Provider& provider, const std::string& name,
+                                         const std::string& source)
+{
+    const ServiceAccess access = access_();
+    SharedKeys* shared = provider.type != Provider::file ? access.shared : nullptr;
+    Answer answer;
+    if (std::optional<Secret> known = shared != nullptr ? shared->find(source) : std::nullopt)
+        answer.keys.push_back(std::move(*known));
+    else
+        answer = ask(provider, name, access.limits);
+
+    const std::string subject = "Principal key " + in_quotes(name);
+    const std::string place = answer.place + " of key provider " + in_quotes(provider.name);
+    if (answer.keys.empty())
+        throw Error(Cause::key_missing, subject + " is not in " + place + ".");
+    std::erase_if(answer.keys,
+                  [](const Secret& key) { return key.bytes().size() < used_key_size; });
+    if (answer.keys.empty())
+        throw Error(Cause::key_wrong, subject + " in " + place + " has fewer than 16 bytes.");
+
+    if (shared != nullptr && answer.keys.size() == 1)
+        shared->put(source, answer.keys.front());
+    if (provider.type == Provider::kmip)
+        add_truncated_forms(answer.keys);
+    return std::move(answer.keys);
+}
+
+const std::vector<Secret>& PrincipalKeys::get(const Provider& provider,
+                                              const std::string& versioned_name)
+{
+    const std::string source =
+        "pg_tde " + std::to_string(database_) + " " + provider.options + '\0' + versioned_name;
+    if (const auto found = keys_.find(source); found != keys_.end())
+        return found->second;
+    if (const auto found = failures_.find(source); found != failures_.end())
+        throw Error(found->second);
+    try {
+        return keys_.emplace(source, fetch(provider, versioned_name, source)).first->second;
+    } catch (const Error& error) {
+        failures_.emplace(source, error);
+        throw;
+    }
+}
+
+void PrincipalKeys::distrust() noexcept
+{
+    if (SharedKeys* shared = access_().shared)
+        for (const auto& [source, forms] : keys_)
+            shared->forget(source);
 }
 
 } // namespace tde::pg_tde

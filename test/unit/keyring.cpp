@@ -18,6 +18,13 @@ std::optional<Secret> find(const std::string& keyring, std::string_view name = "
     return find_keyring_line(bytes_of(keyring), name);
 }
 
+constexpr ProviderType file = ProviderType::file;
+
+KeyProviders file_provider(std::string_view path)
+{
+    return {path, {}, {}, {}};
+}
+
 } // namespace
 
 TEST_CASE("a keyring reads the same however an editor saved it")
@@ -46,16 +53,16 @@ TEST_CASE("the file provider makes a key once, privately")
 {
     const Folder folder;
     const std::string path = folder / "key ring's";
-    const KeyProvider provider{ProviderType::file, path};
-    CHECK(cause_of([&] { std::ignore = provider.fetch("a"); }) == Cause::source_unreadable);
-    CHECK(provider.create_if_absent("a"));
-    const Secret first = provider.fetch("a");
-    CHECK_FALSE(provider.create_if_absent("a"));
-    CHECK(provider.create_if_absent("# \"鍵\""));
+    const KeyProviders provider = file_provider(path);
+    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::source_unreadable);
+    CHECK(provider.create_if_absent(file, "a"));
+    const Secret first = provider.fetch(file, "a");
+    CHECK_FALSE(provider.create_if_absent(file, "a"));
+    CHECK(provider.create_if_absent(file, "# \"鍵\""));
 
-    CHECK(provider.fetch("a") == first);
-    CHECK_FALSE(provider.fetch("# \"鍵\"") == first);
-    CHECK(cause_of([&] { std::ignore = provider.fetch("A"); }) == Cause::key_missing);
+    CHECK(provider.fetch(file, "a") == first);
+    CHECK_FALSE(provider.fetch(file, "# \"鍵\"") == first);
+    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "A"); }) == Cause::key_missing);
     CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
 
@@ -65,9 +72,8 @@ TEST_CASE("a name that could forge or hide a line is refused")
     const std::string path = folder / "keyring";
     const std::string name =
         GENERATE(as<std::string>{}, "", " a", "a ", "a\nb", std::string(256, 'x'));
-    CHECK(cause_of([&] {
-              std::ignore = KeyProvider{ProviderType::file, path}.create_if_absent(name);
-          }) == Cause::bad_name);
+    CHECK(cause_of([&] { std::ignore = file_provider(path).create_if_absent(file, name); }) ==
+          Cause::bad_name);
     CHECK_FALSE(fs::exists(path));
 }
 
@@ -78,38 +84,36 @@ TEST_CASE("a key added through a link goes to the link's target, after a last li
     fs::create_symlink("real", folder / "link");
     const std::string link = folder / "link";
     const std::string real = folder / "real";
-    CHECK(KeyProvider{ProviderType::file, link}.create_if_absent("new"));
+    CHECK(file_provider(link).create_if_absent(file, "new"));
     CHECK(fs::is_symlink(link));
-    CHECK_FALSE(KeyProvider{ProviderType::file, real}.create_if_absent("new"));
-    CHECK(copy_of(KeyProvider{ProviderType::file, real}.fetch("old").bytes()) == hex(digits));
+    CHECK_FALSE(file_provider(real).create_if_absent(file, "new"));
+    CHECK(copy_of(file_provider(real).fetch(file, "old").bytes()) == hex(digits));
 }
 
 TEST_CASE("concurrent writers lose no key")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const KeyProvider provider{ProviderType::file, path};
+    const KeyProviders provider = file_provider(path);
     std::atomic<int> created = 0;
     {
         std::array<std::jthread, 4> writers;
         for (std::jthread& writer : writers)
             writer = std::jthread([&] {
                 for (int i = 0; i < 25; ++i)
-                    created += provider.create_if_absent(std::to_string(i)) ? 1 : 0;
+                    created += provider.create_if_absent(file, std::to_string(i)) ? 1 : 0;
             });
     }
     CHECK(created == 25);
     for (int i = 0; i < 25; ++i)
-        CHECK_NOTHROW(provider.fetch(std::to_string(i)));
+        CHECK_NOTHROW(provider.fetch(file, std::to_string(i)));
 }
 
 TEST_CASE("a keyring that is damaged, too long or no file is left alone")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const auto create = [&] {
-        std::ignore = KeyProvider{ProviderType::file, path}.create_if_absent("a");
-    };
+    const auto create = [&] { std::ignore = file_provider(path).create_if_absent(file, "a"); };
     folder.write("keyring", bytes_of("nonsense"));
     CHECK(cause_of(create) == Cause::source_damaged);
     CHECK(fs::file_size(path) == 8);

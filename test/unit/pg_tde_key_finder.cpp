@@ -120,7 +120,7 @@ struct Fixture {
     }
 
     Folder folder;
-    KeyFinder finder{folder.path(), database};
+    KeyFinder finder{folder.path(), database, [] { return ServiceAccess{}; }};
 };
 
 } // namespace

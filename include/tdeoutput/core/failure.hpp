@@ -16,6 +16,11 @@ enum class Cause : std::uint8_t {
     source_unreadable,
     source_unwritable,
     source_damaged,
+    service_unavailable,
+    service_untrusted,
+    service_refused,
+    service_malformed,
+    cancelled,
     row_damaged,
     old_key_undetermined,
     unsupported,
@@ -24,6 +29,24 @@ enum class Cause : std::uint8_t {
     out_of_memory,
     internal,
 };
+
+// False if the cause may mean that data is lost for good.
+constexpr bool may_pass(Cause cause) noexcept
+{
+    switch (cause) {
+    case Cause::service_unavailable:
+    case Cause::service_untrusted:
+    case Cause::service_refused:
+    case Cause::service_malformed:
+    case Cause::cancelled:
+    case Cause::not_configured:
+    case Cause::out_of_memory:
+    case Cause::internal:
+        return true;
+    default:
+        return false;
+    }
+}
 
 // `what()` is a sentence for an operator. It never holds key bytes or row contents.
 class Error : public std::runtime_error {

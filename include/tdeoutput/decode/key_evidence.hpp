@@ -2,14 +2,14 @@
 // These checks look for other evidence about a key.
 #pragma once
 
-#include "tdeoutput/decode/tables.hpp"
 #include "tdeoutput/formats/pg_tde_cipher.hpp"
+#include "tdeoutput/pg/rows.hpp"
 
 namespace tde::decode {
 
 // Indexes are not encrypted, so a btree entry is known plaintext for the row that it points at.
 // False if there is no such evidence: no index, no row, a newer file, or a conflicting lock.
-bool index_refutes_key(Relation relation, const Table& table, pg_tde::Cipher& cipher);
+bool index_refutes_key(Relation relation, Columns columns, pg_tde::Cipher& cipher);
 
 // False if no value of the column's type has these bytes. The value is not a TOAST pointer.
 bool value_is_possible(Form_pg_attribute column, Datum value);

@@ -8,7 +8,7 @@ namespace tde::decode {
 struct RowChange {
     Stream& stream;
     Relation relation;
-    const Table& table;
+    Table& table;
     ReorderBufferChange* queued; // never modified: the reorder buffer accounts for it by size
     // These start as the queued tuples, or null, and are replaced by decrypted copies.
     HeapTuple old_row;

@@ -2,6 +2,7 @@
 // plugin's shutdown callback, so the context's memory owns it.
 #pragma once
 
+#include "tdeoutput/decode/stats.hpp"
 #include "tdeoutput/decode/tables.hpp"
 #include "tdeoutput/decode/toast_values.hpp"
 #include "tdeoutput/decode/wal_reader.hpp"
@@ -13,7 +14,7 @@ namespace tde::decode {
 struct Replay;
 
 struct Stream {
-    explicit Stream(LogicalDecodingContext* context);
+    Stream(LogicalDecodingContext* context, SlotStats* stats);
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
     Stream(Stream&&) = delete;
@@ -41,6 +42,8 @@ struct Stream {
     MessagePrefix message_prefix{};
     MemoryContext row_memory = nullptr; // reset after each change
 
+    SlotStats& stats;
+    std::unordered_set<Oid> logged_tables; // whose decryption the server log has
     TableCache tables;
     WalReader wal;
     XLogRecPtr keys_read_up_to = InvalidXLogRecPtr;

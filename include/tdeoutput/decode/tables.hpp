@@ -26,6 +26,7 @@ struct Table {
     MemoryContext memory;
     Format format;
     Publishing publishing;
+    bool is_logged;
     Columns columns; // of encrypted tables only
     std::array<Sent, REORDER_BUFFER_CHANGE_DELETE + 1> sent;
     output::RowEncoder* encoder; // made on first use

@@ -8,7 +8,7 @@
 
 namespace tde {
 
-enum class ProviderType : std::uint8_t { file = 1 };
+enum class ProviderType : std::uint8_t { file = 1, vault = 2, kmip = 3 };
 
 // A key follows a table's file, not its OID: rewrites fill another table and swap the files.
 struct Storage {

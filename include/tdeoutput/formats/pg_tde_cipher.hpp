@@ -36,4 +36,7 @@ private:
 // This decrypts those pieces, or throws if their places in the old row are not certain.
 void decrypt_old_key(Cipher& cipher, Position old_position, const RowImage& key, Columns columns);
 
+// Throws what decrypt_old_key may throw for a table with that key.
+void check_old_keys(Columns columns, std::span<const bool> is_key);
+
 } // namespace tde::pg_tde

@@ -9,6 +9,7 @@ namespace tde::pg {
 void report(int level, const Failure& failure, const char* what, const char* remedy = nullptr);
 [[noreturn]] void raise(const Failure& failure, const char* what);
 
+int sqlstate_of(Cause cause);
 const char* usual_remedy(Cause cause);
 
 // Runs core code, and raises its failure once its frames are gone.

@@ -27,6 +27,14 @@ private:
 std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit);
 Secret read_file(const std::string& path, std::size_t limit);
 
+struct Exposure {
+    bool is_within_directory;
+    bool is_open_to_others;
+};
+
+// Neither, for a file that does not exist.
+Exposure exposure_of(const std::string& path, const std::string& directory);
+
 // Excludes other processes that replace the same file, for a read-modify-write.
 class FileReplacement {
 public:

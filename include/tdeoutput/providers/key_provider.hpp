@@ -1,23 +1,37 @@
-// Where tde_heap's principal keys live.
+// Where tde_heap's principal keys live. Each stored key names its own kind of provider, so a
+// database can be on its way from one to another.
 #pragma once
 
 #include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/providers/shared_keys.hpp"
 
 namespace tde {
 
 // A view of the settings, made for one call.
-struct KeyProvider {
-    ProviderType type;
+struct KeyProviders {
     std::string_view keyring_file;
+    struct {
+        std::string_view url, mount, name_space, token_file, ca_file;
+    } vault;
+    struct {
+        std::string_view host, ca_file, cert_file, key_file;
+        int port;
+    } kmip;
+    ServiceAccess access;
 
-    // Throws Cause::key_missing if the provider has no such key.
-    [[nodiscard]] Secret fetch(std::string_view name) const;
+    // Always asks the provider. Throws Cause::key_missing if it has no such key.
+    [[nodiscard]] Secret fetch(ProviderType type, std::string_view name) const;
 
     // False if the key was there already. A key is never overwritten.
-    [[nodiscard]] bool create_if_absent(std::string_view name) const;
+    [[nodiscard]] bool create_if_absent(ProviderType type, std::string_view name) const;
 
-    // The record's key, through the principal key that the record names.
-    [[nodiscard]] Secret unwrap(const KeyRecord& record) const;
+    // The principal key that the record names, and that proves to have wrapped it.
+    [[nodiscard]] Secret principal_key_of(const KeyRecord& record) const;
+
+    [[nodiscard]] Secret unwrap(const KeyRecord& record) const
+    {
+        return record.unwrap(principal_key_of(record));
+    }
 };
 
 } // namespace tde

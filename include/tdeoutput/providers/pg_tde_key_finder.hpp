@@ -5,6 +5,7 @@
 #include "tdeoutput/formats/pg_tde_cipher.hpp"
 #include "tdeoutput/providers/pg_tde_directory.hpp"
 #include "tdeoutput/providers/pg_tde_history.hpp"
+#include "tdeoutput/providers/pg_tde_provider.hpp"
 
 #include <map>
 
@@ -28,7 +29,7 @@ struct KeyCandidates {
 // The find functions go from cheap to thorough. A result stays valid until the next find or wipe.
 class KeyFinder {
 public:
-    KeyFinder(const std::string& directory, std::uint32_t database);
+    KeyFinder(const std::string& directory, std::uint32_t database, ServiceAccess (*access)());
 
     // No row before `oldest_needed` will be asked about again.
     void note_record(Lsn lsn, std::uint8_t info, ConstBytes payload, Lsn oldest_needed);
@@ -51,6 +52,11 @@ public:
 
     // Destroys every unwrapped key. They are found again on demand.
     void wipe() noexcept;
+    // A key has proved wrong, so the next search asks the key services again.
+    void distrust() noexcept { principal_keys_.distrust(); }
+
+    // Those of the file providers, as far as they can be told.
+    std::vector<std::string> keyring_paths();
 
 private:
     struct FileState {
@@ -65,7 +71,7 @@ private:
 
     [[nodiscard]] Lsn birth_of(FileNumber file, Lsn lsn) const noexcept;
     const std::vector<Provider>& providers(Search& search);
-    const Secret& principal_key(const Provider& provider, const std::string& name);
+
     void try_copy(Search& search, const KeyCopy& copy);
     void try_entry(Search& search, const FileState* state, FileNumber file);
     void try_freed_entries(Search& search, FileNumber file);
@@ -82,7 +88,8 @@ private:
     std::vector<Provider> providers_;
     std::map<FileNumber, WrappedKey> identified_;
 
-    std::map<std::pair<std::string, std::string>, Secret> principal_keys_; // by options and name
+    ServiceAccess (*access_)();
+    PrincipalKeys principal_keys_;
     std::unordered_map<FileNumber, Cached> cache_;
 };
 

@@ -1,0 +1,20 @@
+// The bodies of Vault's KV version 2 calls. A key is the base64 string "key" of its secret.
+#pragma once
+
+#include "tdeoutput/crypto/secret.hpp"
+
+#include <optional>
+
+namespace tde::vault {
+
+// Nothing if there is no such secret. Throws the cause of any other status. A reply's own words
+// are never repeated, since they could hold anything.
+std::optional<Secret> parse_read_reply(long status, ConstBytes body);
+
+// Succeeds only if the secret never had a version.
+Secret create_request(const Secret& key);
+
+// False if the secret exists.
+bool parse_create_reply(long status, ConstBytes body);
+
+} // namespace tde::vault

@@ -1,0 +1,75 @@
+#include "tdeoutput/decode/permission.hpp"
+
+#include "tdeoutput/pg/current_catalog.hpp"
+#include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/settings.hpp"
+
+namespace tde::decode {
+namespace {
+
+// The last permission that was granted, until a role or the setting changes.
+struct Grant {
+    Oid user;
+    uint64 setting_version;
+};
+std::optional<Grant> grant;
+
+void watch_roles()
+{
+    static bool is_watching = false;
+    if (std::exchange(is_watching, true))
+        return;
+    for (const int cache : {AUTHOID, AUTHMEMROLEMEM})
+        CacheRegisterSyscacheCallback(cache, [](Datum, int, uint32) { grant.reset(); }, 0);
+}
+
+bool may_decrypt()
+{
+    if (*settings::decrypt_role == '\0' && !settings::decrypt_role_is_lost)
+        return true;
+    watch_roles();
+    AcceptInvalidationMessages(); // a revocation must not wait for the end of a long transaction
+    if (grant && grant->user == GetUserId() &&
+        grant->setting_version == settings::decrypt_role_version)
+        return true;
+
+    // Set first, so that a change of roles during the look-up resets it.
+    grant = Grant{InvalidOid, settings::decrypt_role_version};
+    const bool is_allowed = pg::is_now_superuser_or_member(GetUserId(), settings::decrypt_role);
+    if (is_allowed && grant)
+        grant->user = GetUserId();
+    return is_allowed;
+}
+
+} // namespace
+
+void authorize(Stream& stream, Relation relation, Table& table)
+{
+    const char* slot = NameStr(stream.context->slot->data.name);
+    if (!may_decrypt()) [[unlikely]] {
+        const char* message =
+            psprintf("role \"%s\" may not decrypt table \"%s\"", pg::current_role_name(GetUserId()),
+                     pg::qualified_name(relation));
+        note_error(stream.stats, ERRCODE_INSUFFICIENT_PRIVILEGE, message);
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("%s", message),
+                settings::decrypt_role_is_lost
+                    ? errdetail("This session tried to set tdeoutput.decrypt_role.")
+                    : errdetail("Only superusers and members of role \"%s\", which "
+                                "tdeoutput.decrypt_role names, may.",
+                                settings::decrypt_role),
+                errhint("Grant that role. Slot \"%s\" stays where it is.", slot));
+    }
+    if (std::exchange(table.is_logged, true)) [[likely]]
+        return;
+
+    bool is_first = false;
+    pg::run_core("could not note a table",
+                 [&] { is_first = stream.logged_tables.insert(table.oid).second; });
+    if (is_first)
+        ereport(LOG_SERVER_ONLY,
+                errmsg("role \"%s\" began decrypting table \"%s\" through slot \"%s\"",
+                       pg::current_role_name(GetUserId()), pg::qualified_name(relation), slot),
+                errhidestmt(true), errhidecontext(true));
+}
+
+} // namespace tde::decode

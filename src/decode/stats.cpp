@@ -1,0 +1,58 @@
+#include "tdeoutput/decode/stats.hpp"
+
+extern "C" {
+#include "mb/pg_wchar.h"
+#include "utils/timestamp.h"
+}
+
+namespace tde::decode {
+
+SlotStats& claim_stats(const ReplicationSlot* slot)
+{
+    const auto index = static_cast<std::size_t>(slot - ReplicationSlotCtl->replication_slots);
+    if (index >= pg::all_slot_stats().size()) {
+        static SlotStats unseen{};
+        SpinLockInit(&unseen.lock);
+        return unseen;
+    }
+    SlotStats& stats = pg::all_slot_stats()[index];
+    // A slot that is being made has no position yet, and none ever goes back.
+    const XLogRecPtr confirmed = slot->data.confirmed_flush;
+    const bool is_new = strcmp(NameStr(stats.notes.slot_name), NameStr(slot->data.name)) != 0 ||
+                        confirmed == InvalidXLogRecPtr ||
+                        confirmed < stats.notes.confirmed_at_start;
+    if (is_new)
+        reset_stats(stats);
+    SpinLockAcquire(&stats.lock);
+    stats.notes.slot_name = slot->data.name;
+    stats.notes.confirmed_at_start = confirmed;
+    if (is_new)
+        stats.notes.reset_time = 0;
+    SpinLockRelease(&stats.lock);
+    return stats;
+}
+
+void note_error(SlotStats& stats, int sqlstate, const char* message)
+{
+    decltype(stats.notes.error) text{};
+    memcpy(text.data(), message,
+           pg_mbcliplen(message, static_cast<int>(strlen(message)), text.size() - 1));
+    const TimestampTz now = GetCurrentTimestamp();
+    SpinLockAcquire(&stats.lock);
+    stats.notes.error = text;
+    stats.notes.error_sqlstate = sqlstate;
+    stats.notes.error_time = now;
+    SpinLockRelease(&stats.lock);
+}
+
+void reset_stats(SlotStats& stats)
+{
+    const TimestampTz now = GetCurrentTimestamp();
+    SpinLockAcquire(&stats.lock);
+    std::ranges::copy(stats.totals, stats.notes.baseline.begin());
+    stats.notes.reset_time = now;
+    stats.notes.error_time = 0;
+    SpinLockRelease(&stats.lock);
+}
+
+} // namespace tde::decode

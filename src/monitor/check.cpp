@@ -1,0 +1,173 @@
+// Those findings of tdeoutput.check() that SQL cannot make.
+
+#include "tdeoutput/decode/key_evidence.hpp"
+#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/result_set.hpp"
+#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/providers/files.hpp"
+#include "tdeoutput/providers/pg_tde_key_finder.hpp"
+
+extern "C" {
+#include "utils/array.h"
+
+TDE_SQL_FUNCTION(tdeoutput_check_library);
+}
+
+namespace {
+
+using namespace tde;
+
+// What the server remembers would hide a key that it cannot fetch after a restart.
+ServiceAccess asking_afresh()
+{
+    return {settings::service_access().limits, nullptr};
+}
+
+class Checker {
+public:
+    explicit Checker(FunctionCallInfo call) : result_(call) {}
+
+    void check_preload() const
+    {
+        if (!settings::is_preloaded)
+            add("not_preloaded", "tdeoutput",
+                "Only slots with plugin tdeoutput decrypt rows. A subscription or Debezium on a "
+                "pg_tde table can crash the server, and tde_heap does not work.",
+                "Add tdeoutput to shared_preload_libraries, and restart the server.");
+    }
+
+    void check_tde_heap()
+    {
+        if (!OidIsValid(keys::key_store_oid()))
+            return;
+        for (const char* path : {settings::keyring_file, settings::vault_token_file,
+                                 *settings::kmip_key_file != '\0' ? settings::kmip_key_file
+                                                                  : settings::kmip_cert_file})
+            check_secret_file(path);
+
+        // A rotation rewraps all keys in one transaction, so one record speaks for all.
+        Relation store = keys::open_key_store(AccessShareLock);
+        const std::span<keys::StoredKey> keys = keys::read_all_keys(store);
+        table_close(store, AccessShareLock);
+        if (keys.empty())
+            add("no_principal_key", "tde_heap", "Encrypted tables cannot be created yet.",
+                "Run SELECT tde_heap.set_principal_key('main').");
+        else if (!attempt(failure_, [&] {
+                     KeyProviders providers = settings::key_providers();
+                     providers.access = asking_afresh();
+                     std::ignore = providers.unwrap(keys.front().record);
+                 }))
+            add_failure("key_unavailable", "tde_heap");
+    }
+
+    void check_pg_tde(ArrayType* tables)
+    {
+        const std::span oids(reinterpret_cast<const Oid*>(ARR_DATA_PTR(tables)),
+                             ArrayGetNItems(ARR_NDIM(tables), ARR_DIMS(tables)));
+        if (oids.empty())
+            return;
+        MemoryContext secrets =
+            AllocSetContextCreate(CurrentMemoryContext, "tdeoutput check", ALLOCSET_SMALL_SIZES);
+        auto& finder =
+            *pg::make_owned<pg_tde::KeyFinder>(secrets, "pg_tde", MyDatabaseId, asking_afresh);
+        auto& keyrings = *pg::make_owned<std::vector<std::string>>(secrets);
+        pg::run_core("could not read pg_tde's key files", [&] {
+            finder.read_files();
+            keyrings = finder.keyring_paths();
+        });
+        for (const std::string& path : keyrings)
+            check_secret_file(path.c_str());
+
+        for (const Oid oid : oids) {
+            CHECK_FOR_INTERRUPTS();
+            if (Relation table = try_table_open(oid, AccessShareLock)) {
+                const Columns columns = pg::describe_columns(RelationGetDescr(table));
+                check_key(finder, table, columns);
+                check_identity(table, columns);
+                table_close(table, AccessShareLock);
+            }
+        }
+        MemoryContextDelete(secrets);
+    }
+
+private:
+    void add(const char* finding, const char* object, const char* detail, const char* remedy) const
+    {
+        result_.add({CStringGetTextDatum(finding), CStringGetTextDatum(object),
+                     CStringGetTextDatum(detail), CStringGetTextDatum(remedy)});
+    }
+
+    void add_failure(const char* finding, const char* object) const
+    {
+        CHECK_FOR_INTERRUPTS(); // the failure may be a cancelled call
+        add(finding, object, failure_.detail.data(), pg::usual_remedy(failure_.cause));
+    }
+
+    void check_secret_file(const char* path) const
+    {
+        Exposure exposure{};
+        std::array<char, MAXPGPATH> printable{};
+        const char* name = printable.data();
+        pg::run_core("could not examine a file", [&] {
+            exposure = exposure_of(path, DataDir);
+            in_quotes(path).copy(printable.data(), printable.size() - 1);
+        });
+        if (exposure.is_within_directory)
+            add("keyring_in_data_directory", name,
+                "Every base backup, and whoever takes the disk, has the keys with the data.",
+                "Move the file to another volume, and give the provider its new path.");
+        if (exposure.is_open_to_others)
+            add("keyring_open_to_others", name, "Users other than its owner have access to it.",
+                "Run chmod 600 on the file, and rotate the principal key.");
+    }
+
+    void check_key(pg_tde::KeyFinder& finder, Relation table, Columns columns)
+    {
+        const Oid file = pg::file_of(table).number;
+        pg_tde::KeyCandidates* found = nullptr;
+        if (attempt(failure_, [&] { found = &finder.find_anywhere(file, PG_UINT64_MAX, true); })) {
+            for (pg_tde::KeyCandidate& key : found->keys)
+                if (!decode::index_refutes_key(table, columns, key.cipher))
+                    return;
+            failure_.set(Cause::key_wrong, "Rows decrypted with its key disagree with its index.");
+        }
+        add_failure("key_unavailable", pg::qualified_name(table));
+    }
+
+    void check_identity(Relation table, Columns columns)
+    {
+        constexpr const char* finding = "identity_not_decodable";
+        if (table->rd_rel->relreplident == REPLICA_IDENTITY_FULL) {
+            if (OidIsValid(table->rd_rel->reltoastrelid))
+                add(finding, pg::qualified_name(table),
+                    "With REPLICA IDENTITY FULL, pg_tde crashes on or garbles an UPDATE of a row "
+                    "that has a TOAST value.",
+                    "Use a key of fixed-length leading columns, or move the table to tde_heap.");
+            return;
+        }
+        const Bitmapset* identity =
+            RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_IDENTITY_KEY);
+        auto* is_key = pg::allocate<bool>(columns.size());
+        for (std::size_t i = 0; i < columns.size(); ++i)
+            is_key[i] = pg::has_column(identity, static_cast<int>(i));
+        if (!attempt(failure_, [&] { pg_tde::check_old_keys(columns, {is_key, columns.size()}); }))
+            add_failure(finding, pg::qualified_name(table));
+    }
+
+    pg::ResultSet result_;
+    Failure failure_{};
+};
+
+} // namespace
+
+Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
+{
+    Checker checker(fcinfo);
+    ArrayType* pg_tde_tables = PG_GETARG_ARRAYTYPE_P(0);
+    if (array_contains_nulls(pg_tde_tables))
+        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a table cannot be null"));
+    checker.check_preload();
+    checker.check_tde_heap();
+    checker.check_pg_tde(pg_tde_tables);
+    PG_RETURN_VOID();
+}

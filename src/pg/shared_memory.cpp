@@ -1,0 +1,58 @@
+#include "tdeoutput/pg/shared_memory.hpp"
+
+extern "C" {
+#include "storage/shmem.h"
+}
+
+namespace tde::pg {
+namespace {
+
+constexpr int max_slots_without_preload = 32;
+
+SharedKeys* keys = nullptr;
+std::span<SlotStats> stats;
+
+Size size_for(int slot_count)
+{
+    return MAXALIGN(sizeof(SharedKeys)) + slot_count * sizeof(SlotStats);
+}
+
+} // namespace
+
+void request_shared_memory()
+{
+    RequestAddinShmemSpace(size_for(max_replication_slots));
+}
+
+void attach_shared_memory(bool is_preloaded)
+{
+    const int slot_count = is_preloaded
+                               ? max_replication_slots
+                               : std::min(max_replication_slots, max_slots_without_preload);
+    bool exists = false;
+    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+    // The name changes with the layout, since a new library may be loaded without a restart.
+    auto* memory =
+        static_cast<char*>(ShmemInitStruct("tdeoutput 1", size_for(slot_count), &exists));
+    keys = reinterpret_cast<SharedKeys*>(memory);
+    stats = {reinterpret_cast<SlotStats*>(memory + size_for(0)),
+             static_cast<std::size_t>(slot_count)};
+    if (!exists) {
+        memset(memory, 0, size_for(slot_count));
+        for (SlotStats& slot : stats)
+            SpinLockInit(&slot.lock);
+    }
+    LWLockRelease(AddinShmemInitLock);
+}
+
+SharedKeys& shared_keys() noexcept
+{
+    return *keys;
+}
+
+std::span<SlotStats> all_slot_stats() noexcept
+{
+    return stats;
+}
+
+} // namespace tde::pg
