@@ -98,6 +98,10 @@ TM_Result lock_row(Relation relation, ItemPointer position, Snapshot snapshot, T
                    CommandId command, LockTupleMode mode, LockWaitPolicy wait, uint8 flags,
                    TM_FailureData* failure)
 {
+    // An apply worker that found its row by a sequential scan locks a copy of the slot. The server
+    // copies a slot's position only along with a buffer, but the tuple still has it.
+    if (!ItemPointerIsValid(position) && position == &slot->tts_tid && !TTS_EMPTY(slot))
+        *position = ExecFetchSlotHeapTuple(slot, false, nullptr)->t_self;
     const TM_Result result = plain_heap().tuple_lock(relation, position, snapshot, slot, command,
                                                      mode, wait, flags, failure);
     open_slot(result == TM_Ok, relation, slot); // otherwise callers read only the header
