@@ -1,0 +1,86 @@
+# pg_upgrade carries encrypted tables and their keys, from this version and from older ones.
+use strict;
+use warnings;
+
+use File::Basename qw(dirname);
+use File::Spec;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use TdeHeap qw(fails_like create_samples change_samples contents);
+use Test::More;
+
+my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+my $keys = 'SELECT * FROM tde_heap.keys ORDER BY key_id';
+
+sub stopped_node {
+    my ($name, %options) = @_;
+    my $node = PostgreSQL::Test::Cluster->new($name, %options);
+
+    $node->init(extra => [qw(--no-locale --encoding=UTF8 --data-checksums)]);
+    $node->append_conf('postgresql.conf', <<"CONF");
+shared_preload_libraries = 'tdeoutput'
+tde_heap.keyring_file = '$folder/keyring'
+CONF
+    return $node;
+}
+
+sub upgrade {
+    my ($old, $new, $mode) = @_;
+
+    return command_ok(
+        [
+            'env', "--chdir=$folder", 'pg_upgrade', '--no-sync', @{$mode},
+            '--socketdir=' . $new->host,
+            '--old-bindir=' . $old->config_data('--bindir'),
+            '--old-datadir=' . File::Spec->rel2abs($old->data_dir),
+            '--new-datadir=' . File::Spec->rel2abs($new->data_dir),
+            '--old-port=' . $old->port, '--new-port=' . $new->port
+        ],
+        "pg_upgrade @{$mode} from " . $old->pg_version);
+}
+
+sub upgrades {
+    my ($old, @mode) = @_;
+    my $new = stopped_node('from_' . $old->name);
+
+    $old->start;
+    $old->safe_psql('postgres', <<'SQL');
+CREATE EXTENSION tde_heap CASCADE;
+SELECT tde_heap.set_principal_key('first');
+CREATE UNLOGGED TABLE unlogged USING tde_heap AS SELECT 'kept' AS note;
+SQL
+    create_samples($old, 'postgres');
+    $old->safe_psql('postgres', "SELECT tde_heap.set_principal_key('second')");
+    my ($rows, $old_keys) = (contents($old, 'postgres'), $old->safe_psql('postgres', $keys));
+    $old->stop;
+
+    upgrade($old, $new, \@mode) or return;
+    $new->start;
+    is(contents($new, 'postgres'), $rows, 'the rows are there');
+    is($new->safe_psql('postgres', 'TABLE unlogged'), 'kept', 'unlogged ones too');
+    is($new->safe_psql('postgres', $keys), $old_keys, 'under the same keys');
+    fails_like(
+        $new, 'postgres',
+        'REFRESH MATERIALIZED VIEW tde_heap.key_store WITH NO DATA',
+        qr/0A000/, 'the key store is still guarded');
+
+    change_samples($new, 'postgres');
+    my $changed = contents($new, 'postgres');
+    isnt($changed, $rows, 'the tables can be written');
+    $new->safe_psql('postgres', "SELECT tde_heap.set_principal_key('third'); VACUUM FREEZE");
+    $new->restart;
+    is(contents($new, 'postgres'), $changed, 'and survive a rotation and a restart');
+    $new->stop;
+    return;
+}
+
+my $same = stopped_node('same');
+upgrades($same, '--link');
+
+my @older = grep { $_ < $same->pg_version->major } map { /^PG_BINDIR_(\d+)$/ } sort keys %ENV;
+upgrades(stopped_node("v$_", install_path => dirname($ENV{"PG_BINDIR_$_"}))) for @older;
+SKIP: {
+    skip 'PEER_VERSIONS names no older version to upgrade from', 1 if !@older;
+}
+
+done_testing();
