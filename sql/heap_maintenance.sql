@@ -58,6 +58,13 @@ ROLLBACK;
 VACUUM FULL t;
 SELECT digest('TABLE t'), toast_values('t');
 
+-- Aborted rows may have columns that the table never got
+BEGIN;
+ALTER TABLE t ADD undone int;
+INSERT INTO t (id, undone) VALUES (-1, 1);
+ROLLBACK;
+VACUUM FULL t;
+
 -- The TOAST table on its own
 SELECT reltoastrelid::regclass AS toast FROM pg_class WHERE relname = 't' \gset
 VACUUM FULL :toast;
