@@ -1,5 +1,5 @@
 # These goals install what they need, so they must work where there is no pg_config yet.
-SCRIPTED_GOALS = bench demo lint test
+SCRIPTED_GOALS = bench demo lint test test-integration
 
 ifneq ($(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)),)
 

@@ -61,3 +61,9 @@ need_build_packages() {
 need_debian_server() {
     need_packages "postgresql-$debian_major" "postgresql-server-dev-$debian_major"
 }
+
+# maven FOLDER GOAL...
+maven() {
+    need_packages default-jdk-headless maven
+    MAVEN_OPTS='-XX:+UseSerialGC -XX:TieredStopAtLevel=1' quietly mvn -B -q -f "$@"
+}
