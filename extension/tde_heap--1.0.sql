@@ -21,6 +21,12 @@ CREATE MATERIALIZED VIEW tde_heap.key_store USING heap WITH (vacuum_truncate = o
 ALTER MATERIALIZED VIEW tde_heap.key_store ALTER payload SET STATISTICS 0;
 COMMENT ON MATERIALIZED VIEW tde_heap.key_store IS 'wrapped keys of the encrypted tables';
 
+CREATE FUNCTION tde_heap.guard_refresh() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_refuse_refresh';
+CREATE EVENT TRIGGER tde_heap_guard_refresh ON ddl_command_start
+    WHEN TAG IN ('REFRESH MATERIALIZED VIEW') EXECUTE FUNCTION tde_heap.guard_refresh();
+ALTER EVENT TRIGGER tde_heap_guard_refresh ENABLE ALWAYS;
+
 CREATE FUNCTION tde_heap.create_principal_key(name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_create_principal_key';
 

@@ -71,6 +71,7 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
         if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
             if (admit_change(context, buffer, pg::file_id(record->file).database))
                 queue_rows(*stream, buffer, *record);
+            output::decode_ahead(context);
             return;
         }
         if (XLogRecGetRmid(reader) == RM_HEAP_ID &&

@@ -33,7 +33,8 @@ void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& he
     const Size size = sizeof header + content.size();
     auto* message = static_cast<std::uint8_t*>(MemoryContextAlloc(reorder->context, size));
     store(message, header);
-    std::ranges::copy(content, message + sizeof header);
+    if (!content.empty())
+        memcpy(message + sizeof header, content.data(), content.size());
 
     ReorderBufferChange* change = pg::allocate_change(reorder);
     change->action = REORDER_BUFFER_CHANGE_MESSAGE;

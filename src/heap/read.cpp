@@ -6,16 +6,21 @@
 namespace tde::heap {
 namespace {
 
+void point_at(HeapTupleData& tuple, Buffer buffer, OffsetNumber offset)
+{
+    Page page = BufferGetPage(buffer);
+    tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
+    tuple.t_data =
+        reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+}
+
 // The caller holds a pin and no buffer lock, since a key may have to be read.
 HeapTuple open_stored_row(Relation relation, HeapTuple stored, MemoryContext memory)
 {
     Failure failure;
     HeapTuple row = keys::open_row(keys::KeyCache::of_backend(), stored, memory, failure);
-    if (row != nullptr) [[likely]] {
-        if (HeapTupleHeaderGetNatts(row->t_data) <= RelationGetNumberOfAttributes(relation))
-            return row;
-        failure.set(Cause::row_damaged, "It has more columns than the table.");
-    }
+    if (row != nullptr) [[likely]]
+        return row;
     pg::raise(failure,
               psprintf("could not read row (%u,%u) of table \"%s\"",
                        ItemPointerGetBlockNumber(&stored->t_self),
@@ -55,8 +60,33 @@ bool passes_keys(TupleTableSlot* slot, std::span<ScanKeyData> keys)
     });
 }
 
+// The next of the rows that heap has found visible on its current page. Going through heap would
+// pin the page for the slot, only for us to unpin it.
+bool step_within_page(HeapScanDesc scan, TupleTableSlot* slot)
+{
+    Relation relation = scan->rs_base.rs_rd;
+    if ((scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) == 0 || !scan->rs_inited ||
+        scan->rs_cindex + 1 >= scan->rs_ntuples || is_toast(relation))
+        return false;
+    const OffsetNumber offset = scan->rs_vistuples[++scan->rs_cindex];
+    point_at(scan->rs_ctup, scan->rs_cbuf, offset);
+    ItemPointerSetOffsetNumber(&scan->rs_ctup.t_self, offset);
+    pgstat_count_heap_getnext(relation);
+
+    ExecClearTuple(slot);
+    reinterpret_cast<BufferHeapTupleTableSlot*>(slot)->base.tuple =
+        open_stored_row(relation, &scan->rs_ctup, slot->tts_mcxt);
+    slot->tts_flags = (slot->tts_flags & ~TTS_FLAG_EMPTY) | TTS_FLAG_SHOULDFREE;
+    slot->tts_tid = scan->rs_ctup.t_self;
+    slot->tts_tableOid = RelationGetRelid(relation);
+    return true;
+}
+
 bool scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot* slot)
 {
+    if (ScanDirectionIsForward(direction) && scan->rs_nkeys == 0 &&
+        step_within_page(reinterpret_cast<HeapScanDesc>(scan), slot))
+        return true;
     // heap would test scan keys against the page, where it sees NULLs.
     const int key_count = std::exchange(scan->rs_nkeys, 0);
     bool found = false;
@@ -131,9 +161,7 @@ LockedRow::LockedRow(Relation relation, ItemPointerData position)
                        ItemPointerGetBlockNumber(&position), offset));
     tuple.t_self = position;
     tuple.t_tableOid = RelationGetRelid(relation);
-    tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
-    tuple.t_data =
-        reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+    point_at(tuple, buffer, offset);
 }
 
 HeapTuple read_row(Relation relation, ItemPointerData position)

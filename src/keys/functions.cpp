@@ -6,6 +6,7 @@
 
 extern "C" {
 
+#include "commands/event_trigger.h"
 #include "mb/pg_wchar.h"
 #include "tcop/utility.h"
 
@@ -66,9 +67,18 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-// The key store's defining query. It protects the keys even where the library is not preloaded.
-Datum tde_heap_refuse_refresh([[maybe_unused]] PG_FUNCTION_ARGS)
+// The key store's defining query, and an event trigger for REFRESH ... WITH NO DATA, which does not
+// run that. Unlike the library's guard, they protect the keys where it is not preloaded.
+Datum tde_heap_refuse_refresh(PG_FUNCTION_ARGS)
 {
+    if (CALLED_AS_EVENT_TRIGGER(fcinfo)) {
+        Node* command = reinterpret_cast<EventTriggerData*>(fcinfo->context)->parsetree;
+        const Oid store = keys::key_store_oid();
+        if (!IsA(command, RefreshMatViewStmt) || !OidIsValid(store) ||
+            RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(command)->relation, NoLock,
+                             true) != store)
+            PG_RETURN_VOID();
+    }
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
             errmsg("cannot refresh tde_heap.key_store"),
             errdetail("It holds the keys of this database's encrypted tables."));

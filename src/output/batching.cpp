@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t max_held_bytes = 65536;
 constexpr int max_held_work = 4096; // records and changes: about a millisecond
+constexpr int max_records_between_polls = 200;
 
 const PQcommMethods* socket_methods = nullptr;
 XLogPageReadCB read_wal_page = nullptr;
@@ -24,6 +25,7 @@ struct Batch {
     int work = 0;
     bool must_drain = false;
     bool is_reading_wal = false;
+    bool is_decoding_ahead = false;
     XLogRecPtr wal_end = InvalidXLogRecPtr;
 } batch;
 
@@ -118,6 +120,27 @@ void note_work()
     // The server finds a lost connection by itself.
     if (batch.bytes > 0 && ++batch.work >= max_held_work)
         flush_if_writable();
+}
+
+void decode_ahead(LogicalDecodingContext* context)
+{
+    // A slot that is being made has no position yet, and must stop at its consistent point.
+    if (context != batch.context || batch.is_decoding_ahead || !settings::batch_sends ||
+        context->slot->data.confirmed_flush == InvalidXLogRecPtr)
+        return;
+    batch.is_decoding_ahead = true;
+    for (int i = 0; i < max_records_between_polls && has_backlog() && !is_send_pending(); ++i) {
+        char* message = nullptr;
+        if (XLogReadRecord(context->reader, &message) == nullptr) {
+            if (message != nullptr)
+                ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                        errmsg("could not read WAL: %s", message));
+            break; // the walsender is stopping
+        }
+        LogicalDecodingProcessRecord(context, context->reader);
+        note_work();
+    }
+    batch.is_decoding_ahead = false;
 }
 
 } // namespace tde::output

@@ -15,4 +15,8 @@ void batch_sends(LogicalDecodingContext* context);
 // Call for each unit of work that may send nothing, so that earlier messages do not wait for long.
 void note_work();
 
+// Call after decoding a record. With a backlog, decodes some more before the walsender polls its
+// socket again, which it would otherwise do once for each record.
+void decode_ahead(LogicalDecodingContext* context);
+
 } // namespace tde::output
