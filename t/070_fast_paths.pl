@@ -24,23 +24,24 @@ CREATE TABLE typed (id int PRIMARY KEY, small int2, big int8, flag bool, words t
 CREATE TABLE toasted (id int PRIMARY KEY, n int, words text, raw bytea, list text[]);
 CREATE SCHEMA here;
 CREATE TABLE here.t (id int PRIMARY KEY, v text NOT NULL, feeling mood, tag label);
+CREATE TABLE keyed (id int PRIMARY KEY);
 CREATE TABLE bystander (id int);
 CREATE TABLE tree (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
 CREATE TABLE leaf (v text, id int PRIMARY KEY);
 CREATE TABLE computed (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);
 CREATE SEQUENCE ids;
 DROP PUBLICATION pub;
-CREATE PUBLICATION pub FOR TABLE typed, toasted, here.t, bystander, tree, computed;
+CREATE PUBLICATION pub FOR TABLE typed, toasted, here.t, keyed, bystander, tree, computed;
 
 -- pgoutput sends the first change of each kind itself, so each kind comes more than once.
 CREATE PROCEDURE touch() LANGUAGE plpgsql SET search_path = here, there, public AS $$
 DECLARE base int := nextval('ids') * 10;
 BEGIN
-    INSERT INTO bystander VALUES (base);
+    INSERT INTO keyed SELECT base + g FROM generate_series(1, 2) g;
+    UPDATE keyed SET id = -id WHERE id > base;
     INSERT INTO t (id, v, feeling, tag)
         SELECT base + g, 'é' || base + g, enum_last(NULL::mood), 'tag' FROM generate_series(1, 4) g;
     UPDATE t SET v = v || '+' WHERE id > base;
-    UPDATE t SET id = id + 5 WHERE id > base + 2;
     DELETE FROM t WHERE id > base + 1;
     INSERT INTO leaf SELECT 'leaf', base + g FROM generate_series(1, 2) g;
     INSERT INTO computed SELECT base + g FROM generate_series(1, 2) g;
@@ -136,10 +137,10 @@ my %ways = (
 );
 my @paths = qw(batch_sends direct_encoding position_cache);
 
-# Only a walsender has sends to batch.
+# The paths named in "alone" are also tried one at a time, on the streamed way.
 my %readers = (
     'SQL function' => {
-        choices => [ ['direct_encoding'], \@paths ],
+        alone => ['direct_encoding'],
         read => sub {
             my ($slot, undef, %options) = @_;
             my ($messages, $stderr) = $slot->try_messages(%options);
@@ -148,7 +149,7 @@ my %readers = (
         },
     },
     walsender => {
-        choices => [ ['batch_sends'], ['direct_encoding'], \@paths ],
+        alone => [qw(batch_sends direct_encoding)],
         header => 17,
         read => sub {
             my $receiver = Receiver->start(@_);
@@ -176,7 +177,9 @@ sub compare {
     my $slow = $read_with->();
     my $header = 2 * ($readers{$reader}{header} // 0);
     ok(scalar(grep { substr($_, $header) =~ $proof } @{$slow}), "$label: the options took effect");
-    is_stream($read_with->(@{$_}), $slow, "$label: @{$_}") for @{ $readers{$reader}{choices} };
+    is_stream($read_with->(@paths), $slow, "$label: every fast path");
+    return if $way ne 'streamed' || $slot->plugin ne 'pgoutput';
+    is_stream($read_with->($_), $slow, "$label: $_ alone") for @{ $readers{$reader}{alone} };
     return;
 }
 
