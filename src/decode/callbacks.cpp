@@ -115,7 +115,7 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
         return;
     }
     stream.enter_callback();
-    stream.values.add_chunk(stream.replay_memory, reorder, lsn, bytes_at(message, size));
+    stream.values.add_chunk(reorder, lsn, bytes_at(message, size));
     output::note_work();
     stream.leave_callback();
 }

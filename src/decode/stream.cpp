@@ -21,7 +21,7 @@ void end_replay(void* argument)
     if (stream == nullptr)
         return;
     stream->replay = nullptr;
-    stream->values = {};
+    stream->values.clear();
     // An error left the callback, and a walsender may keep the context long after that.
     if (std::exchange(stream->is_in_callback, false))
         stream->wipe_keys();
@@ -100,10 +100,10 @@ void Stream::begin_replay()
 {
     ++replay_number;
     replay_has_sent_row = false;
-    replay_memory = CurTransactionContext;
-    replay = static_cast<Replay*>(MemoryContextAlloc(replay_memory, sizeof(Replay)));
+
+    replay = static_cast<Replay*>(MemoryContextAlloc(CurTransactionContext, sizeof(Replay)));
     *replay = {{end_replay, replay, nullptr}, this};
-    MemoryContextRegisterResetCallback(replay_memory, &replay->on_reset);
+    MemoryContextRegisterResetCallback(CurTransactionContext, &replay->on_reset);
 }
 
 void Stream::wipe_keys() noexcept

@@ -3,6 +3,9 @@
 namespace tde::decode {
 namespace {
 
+// Kept from row to row, because fresh memory costs a page fault for every 4 kB.
+constexpr Size kept_memory = Size{2} << 20;
+
 // The rows of a table rewrite reach no callback, so nothing would ever clear their values.
 bool belongs_to_rewrite(const ChunkHeader& chunk)
 {
@@ -33,8 +36,7 @@ ToastValue& PendingValues::start_value(const ChunkHeader& chunk, XLogRecPtr lsn,
     return values_[count_++];
 }
 
-void PendingValues::add_chunk(MemoryContext parent, const ReorderBuffer* buffer, XLogRecPtr lsn,
-                              ConstBytes message)
+void PendingValues::add_chunk(const ReorderBuffer* buffer, XLogRecPtr lsn, ConstBytes message)
 {
     const auto chunk = load<ChunkHeader>(message.data());
     const ConstBytes content = message.subspan(sizeof chunk);
@@ -48,7 +50,9 @@ void PendingValues::add_chunk(MemoryContext parent, const ReorderBuffer* buffer,
     if (is_discarding_)
         return;
     if (memory_ == nullptr)
-        memory_ = AllocSetContextCreate(parent, "tdeoutput TOAST values", ALLOCSET_DEFAULT_SIZES);
+        memory_ = GenerationContextCreate(
+            static_cast<LogicalDecodingContext*>(buffer->private_data)->context,
+            "tdeoutput TOAST values", kept_memory, kept_memory, 4 * kept_memory);
 
     if (chunk.number != 0 &&
         (count_ == 0 || values_[count_ - 1].last_chunk.value_id != chunk.value_id ||
@@ -57,7 +61,9 @@ void PendingValues::add_chunk(MemoryContext parent, const ReorderBuffer* buffer,
                 errmsg("chunk %d of TOAST value %u at %X/%X is out of order", chunk.number,
                        chunk.value_id, LSN_FORMAT_ARGS(lsn)));
     ToastValue& value =
-        chunk.number == 0 ? start_value(chunk, lsn, 2 * content.size()) : values_[count_ - 1];
+        chunk.number == 0
+            ? start_value(chunk, lsn, std::max(2 * content.size(), count_ == 0 ? usual_size_ : 0))
+            : values_[count_ - 1];
     if (value.size + content.size() > value.capacity) {
         value.capacity = 2 * (value.size + content.size());
         value.datum = static_cast<varlena*>(repalloc_huge(value.datum, VARHDRSZ + value.capacity));
@@ -86,6 +92,7 @@ void PendingValues::clear()
 {
     if (values_ == nullptr)
         return;
+    usual_size_ = count_ > 0 ? std::min(values_[0].capacity, kept_memory / 2) : 0;
     MemoryContextReset(memory_);
     values_ = nullptr;
     count_ = 0;

@@ -53,8 +53,9 @@ Wording wording_of(Cause cause)
                 "are, restore the data from a backup."};
     case Cause::old_key_undetermined:
         return {ERRCODE_FEATURE_NOT_SUPPORTED, "its old key is not determined",
-                "For later updates, give the table REPLICA IDENTITY FULL, or a key of fixed-length "
-                "columns that only fixed-length NOT NULL columns precede."};
+                "For later updates, give the table a key of fixed-length columns that only "
+                "fixed-length NOT NULL columns precede, or REPLICA IDENTITY FULL if it has no "
+                "TOAST values."};
     case Cause::unsupported:
         return {ERRCODE_FEATURE_NOT_SUPPORTED, "its format is not supported",
                 "Use a release of tdeoutput that reads this format."};

@@ -53,7 +53,7 @@ struct Stream {
     // A replay is one pass over a transaction, or over a streamed block of one. A value and its
     // row always share a replay.
     Replay* replay = nullptr;
-    MemoryContext replay_memory = nullptr;
+
     uint64 replay_number = 0;
     bool replay_has_sent_row = false;
     PendingValues values;

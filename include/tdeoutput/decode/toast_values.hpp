@@ -43,9 +43,7 @@ struct ToastValue {
 // The values that precede the next row, or the next batch of rows.
 class PendingValues {
 public:
-    // Memory comes from a child of `parent`.
-    void add_chunk(MemoryContext parent, const ReorderBuffer* buffer, XLogRecPtr lsn,
-                   ConstBytes message);
+    void add_chunk(const ReorderBuffer* buffer, XLogRecPtr lsn, ConstBytes message);
     ToastValue* find(ChunkHeader::Kind kind, Oid value_id);
     [[nodiscard]] bool is_empty() const { return count_ == 0; }
     void clear();
@@ -57,7 +55,8 @@ private:
     ToastValue* values_ = nullptr;
     int count_ = 0;
     int capacity_ = 0;
-    int next_guess_ = 0; // rows ask for their values in about the order of arrival
+    int next_guess_ = 0;  // rows ask for their values in about the order of arrival
+    Size usual_size_ = 0; // of a row's first value, to spare it the growing
     bool is_discarding_ = false;
 };
 
