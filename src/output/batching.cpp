@@ -24,6 +24,7 @@ struct Batch {
     std::size_t bytes = 0;
     int work = 0;
     bool must_drain = false;
+    bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
     bool is_decoding_ahead = false;
     XLogRecPtr wal_end = InvalidXLogRecPtr;
@@ -38,21 +39,30 @@ bool has_backlog()
     return position < batch.wal_end;
 }
 
+// Without a backlog, a transaction's first message goes at once, so that the consumer wakes while
+// we work, and so does its last.
+bool is_within_transaction()
+{
+    return batch.has_woken_consumer && !batch.context->end_xact;
+}
+
 // Only while the walsender has more to do at once: within a transaction, or with WAL left to read.
 // Reading a page is where it waits for WAL or for standbys, and it flushes before it does.
 bool is_holding()
 {
     return batch.bytes > 0 && batch.bytes < max_held_bytes && batch.work < max_held_work &&
            !batch.must_drain && !batch.is_reading_wal && batch.context != nullptr &&
-           settings::batch_sends && (HistoricSnapshotActive() || has_backlog());
+           settings::batch_sends && (is_within_transaction() || has_backlog());
 }
 
 int flush_if_writable()
 {
     if (batch.bytes > 0)
         ++batch.work;
+    batch.has_woken_consumer &= HistoricSnapshotActive();
     if (is_holding())
         return 0;
+    batch.has_woken_consumer = HistoricSnapshotActive();
     const int status = socket_methods->flush_if_writable();
     batch.must_drain = socket_methods->is_send_pending();
     batch.bytes = 0;
