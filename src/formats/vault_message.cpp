@@ -36,20 +36,30 @@ bool mentions(ConstBytes body, std::string_view words)
         throw Error(Cause::not_configured, "has no KV version 2 engine at that mount path" + code);
     if (status == 400 && mentions(body, "HTTPS"))
         throw Error(Cause::not_configured, "expects an https:// URL" + code);
-    throw Error(status >= 500 || status == 429 ? Cause::service_unavailable
-                                               : Cause::service_malformed,
+    throw Error(status >= 500 || status == 429 || status == 412 ? Cause::service_unavailable
+                                                                : Cause::service_malformed,
                 "did not serve the request" + code);
+}
+
+// An absent secret has an empty list of errors, and a deleted one only metadata. Any other 404,
+// such as a gateway's, must not pass for a lost key.
+bool says_absent(const json& reply)
+{
+    return reply.is_object() && (reply.value("errors", json()) == json::array() ||
+                                 reply.contains(json::json_pointer("/data/metadata")));
 }
 
 std::optional<Secret> from_base64(std::string_view text)
 {
     constexpr std::size_t max_size = 88;
-    if (text.empty() || text.size() > max_size || text.size() % 4 != 0)
+    const int padding = text.ends_with("==") ? 2 : static_cast<int>(text.ends_with('='));
+    // OpenSSL would take blanks at either end, and padding anywhere.
+    if (text.empty() || text.size() > max_size || text.size() % 4 != 0 ||
+        text.find_first_of("=- \t\r\n") < text.size() - padding)
         return std::nullopt;
     Secret key(text.size());
     const int size =
         EVP_DecodeBlock(key.bytes().data(), bytes_of(text).data(), static_cast<int>(text.size()));
-    const int padding = text.ends_with("==") ? 2 : static_cast<int>(text.ends_with('='));
     if (size <= padding)
         return std::nullopt;
     key.shrink_to(size - padding);
@@ -61,8 +71,7 @@ std::optional<Secret> from_base64(std::string_view text)
 std::optional<Secret> parse_read_reply(long status, ConstBytes body)
 {
     json reply = parse(body);
-    // An absent secret has no errors, and a deleted one only metadata. A wrong path says more.
-    if (status == 404 && reply.is_object() && reply["errors"].empty() && reply["warnings"].empty())
+    if (status == 404 && says_absent(reply))
         return std::nullopt;
     if (status != 200)
         throw_for_status(status, body);

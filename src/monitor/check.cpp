@@ -115,7 +115,8 @@ private:
         if (exposure.is_within_directory)
             add("keyring_in_data_directory", name,
                 "Every base backup, and whoever takes the disk, has the keys with the data.",
-                "Move the file to another volume, and give the provider its new path.");
+                "Move the file to another volume. Give tde_heap its new path; for pg_tde, which "
+                "cannot change a path, leave a symbolic link in its place.");
         if (exposure.is_open_to_others)
             add("keyring_open_to_others", name, "Users other than its owner have access to it.",
                 "Run chmod 600 on the file, and rotate the principal key.");

@@ -25,10 +25,14 @@ std::optional<SlotStats::Notes> current_notes(std::size_t index)
     const SlotStats::Notes notes = stats.notes;
     SpinLockRelease(&stats.lock);
 
-    const ReplicationSlot& slot = ReplicationSlotCtl->replication_slots[index];
+    ReplicationSlot& slot = ReplicationSlotCtl->replication_slots[index];
     LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-    const bool is_current =
-        slot.in_use && strcmp(NameStr(slot.data.name), NameStr(notes.slot_name)) == 0;
+    SpinLockAcquire(&slot.mutex);
+    const XLogRecPtr confirmed = slot.data.confirmed_flush;
+    SpinLockRelease(&slot.mutex);
+    // No slot goes back, so an earlier position is that of a copy which took the name.
+    const bool is_current = slot.in_use && confirmed >= notes.confirmed_at_start &&
+                            strcmp(NameStr(slot.data.name), NameStr(notes.slot_name)) == 0;
     LWLockRelease(ReplicationSlotControlLock);
     return is_current ? std::optional(notes) : std::nullopt;
 }

@@ -19,6 +19,17 @@ std::string required(std::string_view value, const std::string& setting)
     return std::string(value);
 }
 
+// Read for each call, so that an agent may renew it. Without it no key is lost, so no row may be
+// skipped.
+Secret read_token(const std::string& path)
+{
+    try {
+        return read_file(path, max_token_file_size);
+    } catch (const Error& error) {
+        throw Error(Cause::not_configured, error.what());
+    }
+}
+
 // The same calls as the key services.
 class KeyringFile {
 public:
@@ -79,9 +90,7 @@ auto with_provider(const KeyProviders& settings, ProviderType type, bool is_crea
     if (type == ProviderType::vault) {
         const auto& vault = settings.vault;
         const std::string url = required(vault.url, "vault_url");
-        // Read for each call, so that an agent may renew it.
-        const Secret token =
-            read_file(required(vault.token_file, "vault_token_file"), max_token_file_size);
+        const Secret token = read_token(required(vault.token_file, "vault_token_file"));
         return use(Vault(url, vault.mount, trimmed(text_of(token.bytes())),
                          std::string(vault.ca_file), vault.name_space, settings.access.limits));
     }

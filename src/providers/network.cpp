@@ -46,6 +46,24 @@ struct ReplyBuffer {
     }
 };
 
+Cause cause_of(CURLcode code, std::string_view explanation)
+{
+    switch (code) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CERTPROBLEM:
+        return Cause::service_untrusted;
+    case CURLE_UNSUPPORTED_PROTOCOL: // of the reply, or of a redirect
+    case CURLE_WEIRD_SERVER_REPLY:
+    case CURLE_TOO_MANY_REDIRECTS:
+        return Cause::service_malformed;
+    default:
+        // A server rejects our certificate with a TLS alert, for which libcurl has no code.
+        return explanation.find(" alert ") != std::string_view::npos ? Cause::service_untrusted
+                                                                     : Cause::service_unavailable;
+    }
+}
+
 } // namespace
 
 class Transfer {
@@ -151,14 +169,10 @@ private:
             throw Error(Cause::service_malformed, "The reply of " + host_ +
                                                       " is over the limit of " +
                                                       std::to_string(max_reply_size) + " bytes.");
-        const bool is_about_trust = code == CURLE_PEER_FAILED_VERIFICATION ||
-                                    code == CURLE_SSL_CACERT_BADFILE ||
-                                    code == CURLE_SSL_CERTPROBLEM;
-        throw Error(is_about_trust ? Cause::service_untrusted : Cause::service_unavailable,
-                    "The call to " + host_ + " failed: " +
-                        in_quotes(explanation_[0] != '\0' ? explanation_.data()
-                                                          : curl_easy_strerror(code)) +
-                        ".");
+        const std::string_view explanation =
+            explanation_[0] != '\0' ? explanation_.data() : curl_easy_strerror(code);
+        throw Error(cause_of(code, explanation),
+                    "The call to " + host_ + " failed: " + in_quotes(explanation) + ".");
     }
 
     std::string host_;
@@ -217,13 +231,15 @@ std::string host_of(const std::string& url)
         const Handle<char, curl_free> owner(text);
         return std::string(text != nullptr ? text : "");
     };
-    if (const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0))
-        throw Error(Cause::not_configured,
-                    std::string("The address of a key service is not valid: ") +
-                        (code == CURLUE_BAD_SCHEME || code == CURLUE_UNSUPPORTED_SCHEME
-                             ? "a URL must start with https:// or http://"
-                             : curl_url_strerror(code)) +
-                        ".");
+    const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0);
+    const bool is_http = curl_strnequal(url.c_str(), "https://", strlen("https://")) != 0 ||
+                         curl_strnequal(url.c_str(), "http://", strlen("http://")) != 0;
+    if (code != CURLUE_OK || !is_http)
+        throw Error(
+            Cause::not_configured,
+            std::string("The address of a key service is not valid: ") +
+                (is_http ? curl_url_strerror(code) : "a URL must start with https:// or http://") +
+                ".");
     return in_quotes(part(CURLUPART_HOST) + ":" + part(CURLUPART_PORT));
 }
 

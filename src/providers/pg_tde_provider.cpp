@@ -15,8 +15,13 @@ constexpr std::size_t used_key_size = sizeof(WrappedKey);
 
 Secret read_indirect_option(const nlohmann::json& option, const CallLimits& limits)
 {
-    if (option.at("type") == "file")
-        return read_file(option.at("path").get<std::string>(), max_option_file_size);
+    if (option.at("type") == "file") {
+        try {
+            return read_file(option.at("path").get<std::string>(), max_option_file_size);
+        } catch (const Error& error) {
+            throw Error(Cause::not_configured, error.what()); // no key is lost with this file
+        }
+    }
     const std::string url = option.at("url").get<std::string>();
     HttpReply reply = send_http({url, {}, {}, {}}, limits);
     if (reply.status / 100 != 2)
