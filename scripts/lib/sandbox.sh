@@ -6,25 +6,29 @@ source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
 
 readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/tdeoutput
 
-# Prints the pg_config of a major version, which is fetched if need be.
+# Prints the folder of a conda-forge package, NAME or NAME=VERSION, which is fetched if need be.
+conda_prefix() {
+    local prefix=$cache/${1/=/-}
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -e $prefix/.complete ]] && exit
+        command -v micromamba >/dev/null || die "$1 comes from conda-forge: install micromamba"
+        echo "Fetching $1 into $prefix" >&2
+        rm -rf "$prefix"
+        quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "$1"
+        touch "$prefix/.complete"
+    ) 9>"$prefix.lock"
+    echo "$prefix"
+}
+
+# Prints the pg_config of a major version.
 pg_config_of_version() {
-    local prefix=$cache/postgresql-$1
+    local prefix=$debian_server
     if [[ $1 == "$debian_major" ]]; then
         need_debian_server
-        prefix=$debian_server
     else
-        mkdir -p "$cache"
-        (
-            flock 9
-            [[ -e $prefix/.complete ]] && exit
-            command -v micromamba >/dev/null ||
-                die "PostgreSQL $1 comes from conda-forge: install micromamba, or set PG_CONFIG"
-            echo "Fetching PostgreSQL $1 into $prefix" >&2
-            rm -rf "$prefix"
-            quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge \
-                "postgresql=$1"
-            touch "$prefix/.complete"
-        ) 9>"$prefix.lock"
+        prefix=$(conda_prefix "postgresql=$1")
     fi
     echo "$prefix/bin/pg_config"
 }

@@ -1,0 +1,159 @@
+# tde_heap with its principal key in a real Vault.
+use strict;
+use warnings;
+
+use FindBin;
+use lib "$FindBin::RealBin/../lib";
+
+use Background qw(wait_until);
+use Certificates qw(make_certificates);
+use Files qw(write_file);
+use KeyServices qw(providers_page vault_from_page configure write_backlog backlog_is_read is_held_up
+  is_not_logged subscribe);
+use MIME::Base64;
+use Nodes qw(new_node);
+use PostgreSQL::Test::Utils;
+use Replicas qw(same_rows);
+use Test::More;
+use Vault;
+
+my $folder = make_certificates();
+my $vault = Vault->new($folder);
+my $node = new_node('publisher', preload => ['tdeoutput']);
+my $page = providers_page($folder, vault => $vault);
+
+sub sql { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
+sub messages_of { my ($sql) = @_; return ($node->psql('postgres', $sql))[2] }
+sub secret { my ($path) = @_; return $vault->call(GET => "postgres/data/$path")->{data} }
+sub use_token { my ($token) = @_; return write_file("$folder/vault.token", $token) }
+
+vault_from_page($page, $node, $vault);
+$page->sql($node, 'postgres', 'Setting the key');
+my $token = slurp_file("$folder/vault.token");
+my $short_token = $vault->new_token(policies => ['postgres'], ttl => '1s');
+my $slot = write_backlog($node, 'postgres', 'tde_heap');
+
+is(length decode_base64(secret('clinic')->{data}{key}), 32, "the page's commands make a key");
+is(sql('SELECT DISTINCT key_provider FROM tde_heap.keys'), 'vault', 'which wraps the keys');
+
+subtest 'key names' => sub {
+    my @names = ('a b', 'a?version=1', 'a#b', 'a%2Fb', 'a/b', 'a&b=c+d', 'a"\\b', "cl\xc3\xa9");
+
+    sql(join '', map { "SELECT tde_heap.set_principal_key('$_');" } @names, 'clinic');
+    is(secret(s{([^\w/])}{sprintf '%%%02X', ord $1}ager)->{metadata}{version}, 1, "Vault has $_")
+      for @names;
+    my $calls = $vault->calls;
+    like(messages_of("SELECT tde_heap.set_principal_key('$_')"), qr/name is not valid/, "not $_")
+      for '../metadata/clinic', 'a//b', './a', '/a', 'a/', 'x' x 256;
+    is($vault->calls, $calls, 'and those reach no path');
+};
+
+subtest 'a key is never overwritten, even with a token that may' => sub {
+    use_token($vault->root_token);
+    like(messages_of("SELECT tde_heap.create_principal_key('clinic')"), qr/already exists/, 'ours');
+    $vault->put_key("postgres/data/$_", 'short') for qw(short deleted);
+    $vault->call(POST => 'postgres/data/other', { data => { password => 'x' } });
+    $vault->call(DELETE => 'postgres/data/deleted');
+    my %errors = (short => 'not have 32 bytes', deleted => 'is not in', other => 'no base64');
+    like(messages_of("SELECT tde_heap.set_principal_key('$_')"), qr/$errors{$_}/, "$_ is refused")
+      for sort keys %errors;
+    is($vault->call(GET => "postgres/metadata/$_")->{data}{current_version}, 1, "$_ is unchanged")
+      for 'clinic', sort keys %errors;
+    use_token($token);
+};
+
+subtest 'calls' => sub {
+    $node->restart;
+    my $calls = $vault->calls;
+    backlog_is_read($slot, 'a slot reads after a restart');
+    is($vault->calls, $calls + 1, 'with one call');
+    sql('SELECT sum(length(v)) FROM t; CREATE TABLE u USING tde_heap AS SELECT 1; DROP TABLE u');
+    backlog_is_read($slot, 'another connection reads');
+    is($vault->calls, $calls + 1, 'new connections make no call');
+};
+
+# check() asks Vault each time.
+sub trouble { return sql("SELECT detail FROM tdeoutput.check() WHERE finding = 'key_unavailable'") }
+
+for my $ending ('\n', '\r\n') {
+    use_token($token . ($ending eq '\n' ? "\n" : "\r\n"));
+    is(trouble(), '', "a token file may end in $ending");
+}
+configure($node, vault_url => $vault->url . '/', vault_mount => '/postgres/');
+is(trouble(), '', 'the URL and the mount may end in a slash');
+
+subtest 'faults, on a server that has no key yet' => sub {
+    $node->restart;
+    use_token($short_token);
+    wait_until($node, 'postgres',
+        "SELECT count(*) = 1 FROM tdeoutput.check() WHERE detail LIKE '%refused the token%'");
+    is_held_up($slot, 'an expired token', refused => qr/expired/);
+    use_token($vault->new_token(policies => ['default']));
+    is_held_up($slot, 'a token without the policy', refused => qr/policy/);
+    for my $content ('', "$token\r\nsecond line") {
+        use_token($content);
+        is_held_up($slot, 'a token file that is not one word', misconfigured => qr/one word/);
+    }
+    unlink "$folder/vault.token";
+    is_held_up($slot, 'no token file', misconfigured => qr/vault\.token.*No such file/);
+
+    use_token($vault->root_token);
+    my %good =
+      (vault_url => $vault->url, vault_mount => 'postgres', vault_ca_file => "$folder/ca.pem");
+    for my $case (
+        [ vault_ca_file => "$folder/stranger.pem", untrusted => qr/certificate/ ],
+        [ vault_ca_file => '', untrusted => qr/certificate/ ],
+        [ vault_ca_file => "$folder/absent.pem", untrusted => qr/absent\.pem/ ],
+        [ vault_url => 'https://localhost:' . $vault->port, untrusted => qr/host name/ ],
+        [ vault_url => 'http://127.0.0.1:' . $vault->port, misconfigured => qr/expects an https/ ],
+        [ vault_url => '127.0.0.1:' . $vault->port, misconfigured => qr/must start with https/ ],
+        [ vault_url => 'ftp://127.0.0.1:' . $vault->port, misconfigured => qr/must start with/ ],
+        [ vault_url => '', misconfigured => qr/vault_url is not set/ ],
+        [ vault_mount => 'absent', misconfigured => qr/no KV version 2 engine/ ])
+    {
+        my ($setting, $value, @error) = @{$case};
+        configure($node, %good, $setting => $value);
+        is_held_up($slot, "$setting = '$value'", @error);
+    }
+    configure($node, %good);
+    use_token($token);
+    backlog_is_read($slot, 'the slot resumes');
+};
+
+subtest 'outages' => sub {
+    my $subscriber = subscribe($node);
+    my $insert = 'INSERT INTO t SELECT max(id) + 1, random() FROM t';
+    my $walsender = "SELECT active_pid FROM pg_replication_slots WHERE slot_name = 'sub'";
+    my $has_all_rows = sub {
+        $node->wait_for_catchup('sub');
+        same_rows([ $subscriber, 'postgres' ], [ $node, 'postgres' ], 't', @_);
+    };
+    my $pid = sql($walsender);
+
+    $vault->stop;
+    sql($insert);
+    $has_all_rows->('writers and a stream go on without Vault');
+    is(sql($walsender), $pid, 'in the same walsender');
+    like(trouble(), qr/connect/, 'while check() reports the outage');
+
+    $subscriber->stop;
+    sql($insert);
+    $node->restart;
+    $subscriber->start;
+    is_held_up($slot, 'after a restart, a slot waits', unavailable => qr/127\.0\.0\.1.*connect/);
+    like(messages_of('TABLE t'), qr/key service is unavailable/, 'and a query fails');
+    $vault->start;
+    is_held_up($slot, 'a sealed Vault', unavailable => qr/is sealed/);
+    wait_until($node, 'postgres',
+        "SELECT last_error LIKE '%is sealed%' FROM tdeoutput.stats WHERE slot_name = 'sub'");
+    $vault->unseal;
+    $has_all_rows->('the subscription resumes by itself, and has lost nothing');
+};
+
+use_token($short_token);
+my $views = sql('TABLE pg_settings; TABLE tdeoutput.stats; SELECT tdeoutput.check()');
+like($views, qr/refused the token/, 'the views tell of a refused token');
+unlike($views, qr/hvs\./, 'and show none');
+is_not_logged($node, $_) for $token, $short_token, $vault->root_token;
+
+done_testing();

@@ -1,0 +1,134 @@
+# Key services that stay silent, or send nonsense.
+use strict;
+use warnings;
+
+use FindBin;
+use lib "$FindBin::RealBin/../lib";
+
+use Certificates qw(make_certificates);
+use FakeService;
+use Files qw(write_file);
+use KeyServices qw(configure write_backlog backlog_is_read is_held_up is_not_logged is_cancellable);
+use MIME::Base64;
+use Nodes qw(new_node);
+use Test::More;
+
+my $folder = make_certificates();
+my ($fake, $without_tls) = (FakeService->new($folder), FakeService->new);
+my $node = new_node('publisher', preload => ['tdeoutput']);
+my $token = 'hvs.token-that-must-not-show';
+my $vault_reply = '{"data":{"data":{"key":"' . encode_base64('k' x 32, '') . '"}}}';
+my @impatient = ('tdeoutput.key_service_timeout' => '300ms');
+
+sub ttlv {
+    my ($tag, $type, @content) = @_;
+    return pack 'nCC N/a x!8', 0x4200, $tag, $type, join '', @content;
+}
+
+sub kmip_reply { my (@members) = @_; return ttlv(0x7B, 1, ttlv(0x0F, 1, @members)) }
+
+sub kmip_failure {
+    my ($reason) = @_;
+    return kmip_reply(ttlv(0x7F, 5, pack 'N', 1), ttlv(0x7E, 5, pack 'N', $reason));
+}
+
+# The result of a Locate and of a Get in one message, twice.
+my $key = ttlv(0x8F, 1, ttlv(0x40, 1, ttlv(0x45, 1, ttlv(0x43, 8, 'k' x 32))));
+my $kmip_replies =
+  kmip_reply(ttlv(0x7F, 5, pack 'N', 0), ttlv(0x7C, 1, ttlv(0x94, 7, '1'), $key)) x 2;
+
+sub slot_with_key_in {
+    my ($provider) = @_;
+
+    $node->safe_psql('postgres', <<"SQL");
+CREATE DATABASE $provider;
+\\connect $provider
+CREATE EXTENSION tde_heap CASCADE;
+SET tde_heap.key_provider = $provider;
+SELECT tde_heap.set_principal_key('main');
+SQL
+    my $slot = write_backlog($node, $provider, 'tde_heap');
+    $node->restart;
+    return $slot;
+}
+
+write_file("$folder/token", $token);
+configure(
+    $node,
+    vault_url => 'https://127.0.0.1:' . $fake->port,
+    vault_token_file => "$folder/token",
+    vault_namespace => 'team/a',
+    kmip_host => '127.0.0.1',
+    kmip_port => $fake->port,
+    kmip_cert_file => "$folder/client.pem",
+    kmip_key_file => "$folder/client.key",
+    map { $_ => "$folder/ca.pem" } qw(vault_ca_file kmip_ca_file));
+
+subtest 'Vault' => sub {
+    $fake->reply_with_http(200, $vault_reply);
+    my $slot = slot_with_key_in('vault');
+    like($fake->request, qr{^X-Vault-Namespace: team/a\r$}m, 'the namespace is sent');
+
+    for my $case (
+        [ 'no JSON', 200, "<html>$token</html>", malformed => qr/no base64/ ],
+        [ 'deep JSON', 200, '[' x 200_000, malformed => qr/no base64/ ],
+        [ 'a huge reply', 200, $vault_reply . ' ' x 300_000, malformed => qr/over the limit/ ],
+        [ 'an error that has the token', 500, $token, unavailable => qr/status 500/ ],
+        [ "a gateway's 404", 404, '{"message":"no route"}', misconfigured => qr/status 404/ ])
+    {
+        my ($name, $status, $body, @error) = @{$case};
+        $fake->reply_with_http($status, $body);
+        is_held_up($slot, $name, @error);
+    }
+    $fake->reply_with("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n{");
+    is_held_up($slot, 'a reply cut short', unavailable => qr/499 bytes/);
+    $fake->reply_with("not HTTP\r\n");
+    is_held_up($slot, 'another protocol', malformed => qr/HTTP/);
+
+    $without_tls->reply_with_http(200, $vault_reply);
+    $fake->reply_with_http(307, '', 'Location: http://127.0.0.1:' . $without_tls->port);
+    is_held_up($slot, 'a redirect away from TLS', malformed => qr/"http"/);
+    is($without_tls->request, '', 'is not followed');
+
+    $fake->reply_with('');
+    is_held_up($slot, 'silence', unavailable => qr/did not answer within 300 ms/, @impatient);
+    is_cancellable($slot, 'vault', $fake);
+
+    $fake->reply_with_http(200, $vault_reply);
+    $without_tls->reply_with_http(307, '', 'Location: https://127.0.0.1:' . $fake->port);
+    configure($node, vault_url => 'http://127.0.0.1:' . $without_tls->port);
+    backlog_is_read($slot, "the slot resumes, through a standby's redirect");
+    like($fake->request, qr/^X-Vault-Token: \Q$token\E\r$/m, 'which the token follows');
+    is_not_logged($node, $token);
+};
+
+subtest 'KMIP' => sub {
+    $fake->reply_with($kmip_replies);
+    my $slot = slot_with_key_in('kmip');
+
+    for my $case (
+        [ 'another protocol', "HTTP/1.1 400 Bad Request\r\n", malformed => qr/not the expected/ ],
+        [ 'no result', kmip_reply(), malformed => qr/not the expected/ ],
+        [ 'an oversized reply', pack('NN', 0x42007B01, ~0), malformed => qr/over the limit/ ],
+        [ 'a reply cut short', substr($kmip_replies, 0, 20), unavailable => qr/127\.0\.0\.1/ ],
+        [ 'a denial', kmip_failure(12), refused => qr/denied/ ],
+        [ 'a general failure', kmip_failure(256), unavailable => qr/reason 256/ ])
+    {
+        my ($name, $reply, @error) = @{$case};
+        $fake->reply_with($reply);
+        is_held_up($slot, $name, @error);
+    }
+    $fake->reply_with('');
+    is_held_up($slot, 'silence', unavailable => qr/within 300 ms/, @impatient);
+    is_cancellable($slot, 'kmip', $fake);
+
+    $without_tls->reply_with('');
+    configure($node, kmip_port => $without_tls->port);
+    is_held_up($slot, 'silence in the handshake', unavailable => qr/within 300 ms/, @impatient);
+
+    $fake->reply_with($kmip_replies);
+    configure($node, kmip_port => $fake->port);
+    backlog_is_read($slot, 'the slot resumes');
+};
+
+done_testing();

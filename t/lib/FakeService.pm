@@ -1,0 +1,68 @@
+# A loopback listener that sends what no real key service would.
+package FakeService;
+
+use strict;
+use warnings;
+
+use Certificates qw(private_folder);
+use Daemon;
+use Files qw(write_file);
+use IO::Socket::SSL;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+
+# It speaks TLS if given a folder of make_certificates, and is silent until it has a reply.
+sub new {
+    my ($class, $certificates) = @_;
+    my $port = PostgreSQL::Test::Cluster::get_free_port();
+    my $self = bless { port => $port, folder => private_folder() }, $class;
+
+    $self->reply_with('');
+    $self->{daemon} = Daemon->start($port, sub { $self->_serve($certificates) });
+    return $self;
+}
+
+sub port { my ($self) = @_; return $self->{port} }
+
+sub reply_with {
+    my ($self, $bytes) = @_;
+
+    write_file("$self->{folder}/reply", $bytes);
+    write_file("$self->{folder}/request", '');
+    return;
+}
+
+sub reply_with_http {
+    my ($self, $status, $body, @headers) = @_;
+    return $self->reply_with(
+        join "\r\n", "HTTP/1.1 $status Status",
+        'Connection: close', 'Content-Length: ' . length $body,
+        @headers, '', $body);
+}
+
+# The last request since the reply was set.
+sub request { my ($self) = @_; return slurp_file("$self->{folder}/request") }
+
+sub _serve {
+    my ($self, $certificates) = @_;
+    my $listener =
+      IO::Socket::INET->new(LocalAddr => "127.0.0.1:$self->{port}", Listen => 5, ReuseAddr => 1);
+    my @kept_waiting;
+    local $SIG{PIPE} = 'IGNORE';
+
+    while (my $client = $listener->accept) {
+        next if $certificates && !IO::Socket::SSL->start_SSL(
+            $client,
+            SSL_server => 1,
+            SSL_cert_file => "$certificates/server.pem",
+            SSL_key_file => "$certificates/server.key");
+        $client->sysread(my $request, 16_384) or next;
+        my $reply = slurp_file("$self->{folder}/reply");
+        write_file("$self->{folder}/request", $request);
+        if ($reply eq '') { push @kept_waiting, $client }
+        else { $client->print($reply) }
+    }
+    return;
+}
+
+1;

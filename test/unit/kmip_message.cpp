@@ -1,0 +1,115 @@
+#include "tdeoutput/formats/kmip_message.hpp"
+
+#include "support.hpp"
+
+#include <iomanip>
+
+using namespace tde;
+using namespace tde::test;
+
+namespace {
+
+// In hex, like `value`. `head` is the tag's last byte and the type.
+std::string item(const std::string& head, const std::string& value)
+{
+    std::ostringstream text;
+    text << "4200" << head << std::hex << std::setw(8) << std::setfill('0') << value.size() / 2
+         << value << std::string((16 - value.size() % 16) % 16, '0');
+    return text.str();
+}
+
+Buffer reply(const std::string& result)
+{
+    const std::string header = item("7a01", item("0d02", "00000001"));
+    return hex(item("7b01", header + item("0f01", result)));
+}
+
+Buffer success(const std::string& payload)
+{
+    return reply(item("7f05", "00000000") + item("7c01", payload));
+}
+
+Buffer reply_with_key_value(const std::string& value)
+{
+    return success(item("9407", "31") +
+                   item("8f01", item("4001", item("4205", "00000001") + value)));
+}
+
+Buffer reply_with_key()
+{
+    return reply_with_key_value(item("4501", item("4308", "0100ff")));
+}
+
+std::optional<Cause> cause_of_getting(const Buffer& reply)
+{
+    return cause_of([&] { kmip::parse_get_reply(reply); });
+}
+
+} // namespace
+
+TEST_CASE("a KMIP request has the bytes of version 1.0")
+{
+    CHECK(copy_of(kmip::get_request("42").bytes()) ==
+          hex("42007801 00000070  42007701 00000038  42006901 00000020"
+              "42006a02 00000004 00000001 00000000  42006b02 00000004 00000000 00000000"
+              "42000d02 00000004 00000001 00000000"
+              "42000f01 00000028  42005c05 00000004 0000000a 00000000"
+              "42007901 00000010  42009407 00000002 34320000 00000000"));
+}
+
+TEST_CASE("KMIP replies give their size, identifiers and key")
+{
+    const Buffer whole = reply_with_key();
+    CHECK(kmip::reply_size(whole) == whole.size());
+    CHECK(copy_of(kmip::parse_get_reply(whole).bytes()) == hex("0100ff"));
+    CHECK(kmip::parse_locate_reply(success(item("9407", "31") + item("9407", "3233"))) ==
+          std::vector<std::string>{"1", "23"});
+    CHECK(kmip::parse_locate_reply(success("")).empty());
+    CHECK(kmip::parse_locate_reply(reply(item("7f05", "00000000"))).empty());
+    CHECK_NOTHROW(kmip::parse_register_reply(success(item("9407", "31"))));
+}
+
+TEST_CASE("a KMIP failure is never an absent key")
+{
+    const auto [reason, cause] =
+        GENERATE(table<std::string, Cause>({{"00000001", Cause::service_unavailable},
+                                            {"00000003", Cause::service_refused},
+                                            {"0000000c", Cause::service_refused}}));
+    const Buffer failure = reply(item("7f05", "00000001") + item("7e05", reason));
+    CHECK(cause_of([&] { kmip::parse_locate_reply(failure); }) == cause);
+    CHECK(cause_of([&] { kmip::parse_register_reply(failure); }) == cause);
+    CHECK(cause_of_getting(failure) == cause);
+}
+
+TEST_CASE("a KMIP reply of another shape is malformed")
+{
+    const std::string material = item("4308", "01");
+    for (const Buffer& other : {reply(""), reply(item("7f05", "00")), success(""),
+                                reply_with_key_value(item("4508", "01")), // a wrapped key
+                                reply_with_key_value(item("4501", material + material))})
+        CHECK(cause_of_getting(other) == Cause::service_malformed);
+
+    std::string identifiers;
+    for (int i = 0; i < 17; ++i)
+        identifiers += item("9407", "31");
+    CHECK(cause_of([&] { kmip::parse_locate_reply(success(identifiers)); }) ==
+          Cause::service_malformed);
+    CHECK(cause_of([] { kmip::parse_register_reply(success("")); }) == Cause::service_malformed);
+    CHECK(cause_of([] { kmip::reply_size(hex("42007801 00000000")); }) == Cause::service_malformed);
+}
+
+TEST_CASE("a damaged KMIP reply is malformed, or has a key from within it")
+{
+    const Buffer whole = reply_with_key();
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+        CHECK(cause_of_getting(copy_of(ConstBytes(whole).first(at))) == Cause::service_malformed);
+        for (int bit = 0; bit < 8; ++bit) {
+            Buffer damaged = whole;
+            damaged[at] ^= 1 << bit;
+            std::size_t size = 0;
+            const auto cause =
+                cause_of([&] { size = kmip::parse_get_reply(damaged).bytes().size(); });
+            REQUIRE((cause ? cause == Cause::service_malformed : size <= 8));
+        }
+    }
+}
