@@ -27,7 +27,7 @@ CONF
 sub upgrade {
     my ($old, $new, $mode) = @_;
 
-    return command_ok(
+    my $succeeded = run_log(
         [
             'env', "--chdir=$folder", 'pg_upgrade', '--no-sync', @{$mode},
             '--socketdir=' . $new->host,
@@ -35,8 +35,10 @@ sub upgrade {
             '--old-datadir=' . File::Spec->rel2abs($old->data_dir),
             '--new-datadir=' . File::Spec->rel2abs($new->data_dir),
             '--old-port=' . $old->port, '--new-port=' . $new->port
-        ],
-        "pg_upgrade @{$mode} from " . $old->pg_version);
+        ]);
+
+    diag(substr slurp_file($_), -1000) for glob $new->data_dir . '/pg_upgrade_output.d/*/log/*dump_*';
+    return ok($succeeded, "pg_upgrade @{$mode} from " . $old->pg_version);
 }
 
 sub upgrades {

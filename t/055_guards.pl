@@ -35,10 +35,12 @@ my ($rows, $stored_keys) = (contents($node, 'db'), $node->safe_psql('db', $keys)
 fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; $_", qr/42501/, "the owner cannot: $_")
   for "SELECT tde_heap.set_principal_key('hers')", "SELECT tde_heap.create_principal_key('hers')",
   'SELECT tde_heap.stored_keys()', 'TABLE tde_heap.keys', "DELETE FROM $store",
-  "REFRESH MATERIALIZED VIEW $store WITH NO DATA", "DROP MATERIALIZED VIEW $store",
+  "DROP MATERIALIZED VIEW $store",
   'DROP EXTENSION tde_heap CASCADE', 'DROP SCHEMA tde_heap CASCADE', 'CREATE TABLE tde_heap.t ()',
   'SHOW tde_heap.keyring_file', 'SET tde_heap.initial_principal_key = main';
 fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; TABLE $store", qr/42501/);
+fails_like($node, 'db',
+    "SET SESSION AUTHORIZATION alice; REFRESH MATERIALIZED VIEW $store WITH NO DATA", qr/0A000/);
 
 fails_like($node, 'db', $_, qr/42809/)
   for "DELETE FROM $store", "TRUNCATE $store", "INSERT INTO $store VALUES ('')",
