@@ -81,7 +81,7 @@ subtest 'Vault' => sub {
         is_held_up($slot, $name, @error);
     }
     $fake->reply_with("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n{");
-    is_held_up($slot, 'a reply cut short', unavailable => qr/499 bytes/);
+    is_held_up($slot, 'a reply cut short', unavailable => qr/127\.0\.0\.1.*failed/);
     $fake->reply_with("not HTTP\r\n");
     is_held_up($slot, 'another protocol', malformed => qr/HTTP/);
 

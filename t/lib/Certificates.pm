@@ -32,7 +32,8 @@ sub _make {
     my ($folder, $name, @options) = @_;
 
     system_or_bail(
-        qw(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2),
+        '/usr/bin/openssl',    # conda's comes first in PATH, and cannot find its configuration
+        qw(req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2),
         -subj => "/CN=$name",
         -keyout => "$folder/$name.key",
         -out => "$folder/$name.pem",
