@@ -22,7 +22,7 @@ ALTER MATERIALIZED VIEW tde_heap.key_store ALTER payload SET STATISTICS 0;
 COMMENT ON MATERIALIZED VIEW tde_heap.key_store IS 'wrapped keys of the encrypted tables';
 
 CREATE FUNCTION tde_heap.guard_refresh() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_refuse_refresh';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_guard_refresh';
 CREATE EVENT TRIGGER tde_heap_guard_refresh ON ddl_command_start
     WHEN TAG IN ('REFRESH MATERIALIZED VIEW') EXECUTE FUNCTION tde_heap.guard_refresh();
 ALTER EVENT TRIGGER tde_heap_guard_refresh ENABLE ALWAYS;
@@ -32,6 +32,9 @@ CREATE FUNCTION tde_heap.create_principal_key(name text) RETURNS void
 
 CREATE FUNCTION tde_heap.set_principal_key(name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_set_principal_key';
+
+CREATE FUNCTION tde_heap.discard_damaged_row(relation regclass, place tid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_discard_damaged_row';
 
 CREATE FUNCTION tde_heap.stored_keys()
     RETURNS TABLE (key_id text, tablespace oid, relfilenode oid, principal_key text,

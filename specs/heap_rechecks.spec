@@ -23,6 +23,7 @@ step rollback { ROLLBACK; }
 session second
 step repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; }
 step update { UPDATE t SET n = n * 2 WHERE n < 15 RETURNING *; }
+step by_ctid { UPDATE t SET n = n * 2 WHERE ctid >= '(0,0)' AND ctid < '(9,0)' AND id = 1 RETURNING *; }
 step joined { UPDATE t SET n = n + bonus FROM other WHERE t.id = other.id AND t.id = 1 RETURNING *; }
 step delete { DELETE FROM t WHERE n < 15 RETURNING *; }
 step lock { SELECT * FROM t JOIN other USING (id) WHERE n < 15 FOR UPDATE OF t; }
@@ -61,3 +62,4 @@ permutation repeatable add update commit end
 permutation repeatable remove delete commit end
 permutation repeatable add lock commit end
 permutation repeatable add ignore commit end
+permutation trigger add by_ctid commit show

@@ -1,6 +1,7 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
+#include "tdeoutput/heap/refresh.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -34,6 +35,21 @@ void start_shared_memory()
     tde::pg::attach_shared_memory(true);
 }
 
+// The server reads its catalogs to judge a value from the connection's options, and a walsender
+// loads its plugin outside any transaction.
+void define_settings()
+{
+    if (!OidIsValid(MyDatabaseId) || IsTransactionState()) {
+        tde::settings::define();
+        return;
+    }
+    MemoryContext previous = CurrentMemoryContext;
+    StartTransactionCommand();
+    tde::settings::define();
+    CommitTransactionCommand();
+    MemoryContextSwitchTo(previous);
+}
+
 } // namespace
 
 extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
@@ -45,8 +61,9 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
         tde::pg::attach_shared_memory(false); // first: if it fails, the load can be tried again
         tde::decode::intercept_wal_records();
     }
-    tde::settings::define();
+    define_settings();
     tde::keys::guard_key_store();
+    tde::heap::encrypt_refresh_tables();
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.

@@ -126,4 +126,11 @@ for my $is_damaged (1, 0) {
 }
 is(contents($node, 'db'), $intact, 'with the key put back, nothing is lost');
 
+my $discard = "SELECT tde_heap.discard_damaged_row('tag', '(0,2)')";
+fails_like($node, 'db', $discard, qr/55000: the row is not damaged/);
+fails_like($node, 'db', "SELECT tde_heap.discard_damaged_row('pg_am', '(0,1)')", qr/42809/);
+toggle_damage();
+is($node->safe_psql('db', "$discard; VACUUM tag; VACUUM FULL tag; TABLE tag"),
+    "\n1|intact", 'a table reads again once its damaged row is discarded');
+
 done_testing();

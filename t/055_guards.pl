@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Slot;
-use TdeHeap qw(encrypted_node fails_like create_samples contents);
+use TdeHeap qw(encrypted_node keyring_path fails_like create_samples contents);
 use Test::More;
 
 my $node = encrypted_node('guarded', conf => 'allow_in_place_tablespaces = on');
@@ -86,6 +86,36 @@ CREATE EXTENSION tde_heap;
 SELECT tde_heap.set_principal_key('main');
 CREATE TABLE again AS SELECT 1;
 TABLE again;
+SQL
+
+my $keyring = keyring_path($node);
+rename $keyring, "$keyring.away" or BAIL_OUT("rename: $!");
+fails_like($node, 'db', "SELECT tde_heap.${_}_principal_key('next')", qr/58030/) for qw(create set);
+ok(!-e $keyring, 'no new keyring takes the place of one that has gone astray');
+rename "$keyring.away", $keyring or BAIL_OUT("rename: $!");
+
+# The index's expression runs while the refresh's temporary tables exist.
+my (undef, undef, $notices) = $node->psql('db', <<'SQL');
+CREATE FUNCTION note_methods(n bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+    RAISE NOTICE 'methods: %.', (SELECT string_agg(amname, ' ') FROM pg_class
+        JOIN pg_am a ON a.oid = relam WHERE relpersistence = 't' AND relkind = 'r');
+    RETURN n;
+END $$;
+CREATE MATERIALIZED VIEW changing AS SELECT txid_current() AS n;
+CREATE UNIQUE INDEX ON changing (n);
+CREATE INDEX ON changing (note_methods(n));
+SET default_table_access_method = heap;
+REFRESH MATERIALIZED VIEW CONCURRENTLY changing;
+SQL
+like($notices, qr/methods: tde_heap tde_heap\./, 'a concurrent refresh encrypts its work tables');
+
+like($node->safe_psql('postgres', <<'SQL'), qr/^\d+$/, 'a look-alike is not taken for the key store');
+CREATE EXTENSION tdeoutput;
+CREATE EXTENSION citext;
+CREATE SCHEMA tde_heap;
+CREATE TABLE tde_heap.key_store AS SELECT 1 AS n;
+ALTER EXTENSION citext ADD TABLE tde_heap.key_store;
+SELECT count(*) FROM tdeoutput.check();
 SQL
 
 done_testing();

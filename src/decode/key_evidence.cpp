@@ -158,12 +158,14 @@ bool content_is_possible(Oid type, ConstBytes content)
 
 } // namespace
 
-bool index_refutes_key(Relation relation, Columns columns, pg_tde::Cipher& cipher)
+Verdict verdict_of_index(Relation relation, Columns columns, pg_tde::Cipher& cipher)
 {
-    // Waiting could deadlock with a prepared transaction that waits for this very slot.
+    if (!relation->rd_rel->relhasindex)
+        return Verdict::unknown;
+    // Waiting could deadlock: the holder may be prepared, or be waiting for this very consumer.
     const Oid oid = RelationGetRelid(relation);
-    if (!relation->rd_rel->relhasindex || !ConditionalLockRelationOid(oid, AccessShareLock))
-        return false;
+    if (!ConditionalLockRelationOid(oid, AccessShareLock))
+        return Verdict::locked;
     Tally tally;
     if (pg::still_uses_file(oid, pg::file_of(relation).number)) {
         const List* indexes = RelationGetIndexList(relation);
@@ -176,7 +178,17 @@ bool index_refutes_key(Relation relation, Columns columns, pg_tde::Cipher& ciphe
         }
     }
     UnlockRelationOid(oid, AccessShareLock);
-    return tally.disagreeing > tally.agreeing;
+    if (tally.agreeing == tally.disagreeing)
+        return Verdict::unknown;
+    return tally.agreeing > tally.disagreeing ? Verdict::right : Verdict::wrong;
+}
+
+Verdict best_verdict_of_index(Relation relation, Columns columns, pg_tde::KeyCandidates& candidates)
+{
+    Verdict best = Verdict::wrong;
+    for (pg_tde::KeyCandidate& key : candidates.keys)
+        best = std::max(best, verdict_of_index(relation, columns, key.cipher));
+    return best;
 }
 
 bool value_is_possible(Form_pg_attribute column, Datum value)

@@ -10,24 +10,13 @@ namespace {
 // No stretch of WAL is searched twice.
 void note_key_records_ahead(Stream& stream)
 {
-    constexpr int records_between_keepalives = 10000;
-    const XLogRecPtr end = WalReader::catch_up();
     XLogRecPtr& position = stream.keys_read_up_to;
     position = std::max(position, stream.context->reader->EndRecPtr);
-    stream.wal.seek(position);
-    for (long count = 1; position < end; ++count) {
-        XLogReaderState* record = stream.wal.next_record();
-        if (record == nullptr)
-            break;
+    read_wal_ahead(stream, position, [&](XLogReaderState* record) {
         if (XLogRecGetRmid(record) == pg_tde::resource_manager_id)
             note_key_record(stream, record);
-        position = record->EndRecPtr;
-        CHECK_FOR_INTERRUPTS();
-        if (count % records_between_keepalives == 0) {
-            stream.context->end_xact = false;
-            OutputPluginUpdateProgress(stream.context, false);
-        }
-    }
+        return true;
+    });
 }
 
 } // namespace

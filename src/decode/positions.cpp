@@ -6,12 +6,6 @@
 namespace tde::decode {
 namespace {
 
-pg_tde::Position position_from(ItemPointerData pointer)
-{
-    return {ItemPointerGetBlockNumberNoCheck(&pointer),
-            ItemPointerGetOffsetNumberNoCheck(&pointer)};
-}
-
 RowPositions read_from_wal(Stream& stream, ReorderBufferChange* change)
 {
     HeapTuple queued = pg::tuple_of(change->data.tp.newtuple);

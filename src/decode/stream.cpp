@@ -109,6 +109,7 @@ void Stream::begin_replay()
 void Stream::wipe_keys() noexcept
 {
     pg_tde_keys.wipe();
+    examined_principals.clear();
     tde_heap_keys.wipe();
 }
 

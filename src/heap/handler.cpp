@@ -57,6 +57,12 @@ TableAmRoutine make_routine()
 }
 
 } // namespace
+
+bool is_ours(const TableAmRoutine& routine)
+{
+    return routine.slot_callbacks == slot_callbacks;
+}
+
 } // namespace tde::heap
 
 Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)

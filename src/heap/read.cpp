@@ -124,6 +124,41 @@ bool fetch_version(Relation relation, ItemPointer position, Snapshot snapshot, T
                      relation, slot);
 }
 
+// The latest row that was lent to a slot. It lives in the slot's memory.
+struct Loan {
+    MemoryContextCallback on_reset;
+    dlist_node link;
+    const TupleTableSlot* slot;
+    HeapTuple row;
+};
+
+Loan& loan_of(const TupleTableSlot* slot)
+{
+    static dlist_head loans = DLIST_STATIC_INIT(loans);
+    dlist_iter place;
+    dlist_foreach (place, &loans)
+        if (Loan* loan = dlist_container(Loan, link, place.cur); loan->slot == slot)
+            return *loan;
+    auto* loan = static_cast<Loan*>(MemoryContextAllocZero(slot->tts_mcxt, sizeof(Loan)));
+    loan->on_reset = {[](void* self) { dlist_delete(&static_cast<Loan*>(self)->link); }, loan,
+                      nullptr};
+    loan->slot = slot;
+    MemoryContextRegisterResetCallback(slot->tts_mcxt, &loan->on_reset);
+    dlist_push_head(&loans, &loan->link);
+    return *loan;
+}
+
+// The recheck of a concurrently updated row may work on a copy of the slot, and must see the ctid.
+// So the slot keeps its buffer, and does not own the decrypted row.
+void open_slot_for_recheck(Relation relation, TupleTableSlot* slot)
+{
+    Loan& loan = loan_of(slot);
+    if (loan.row != nullptr)
+        heap_freetuple(std::exchange(loan.row, nullptr));
+    HeapTuple& row = reinterpret_cast<BufferHeapTupleTableSlot*>(slot)->base.tuple;
+    row = loan.row = open_stored_row(relation, row, GetMemoryChunkContext(&loan));
+}
+
 TM_Result lock_row(Relation relation, ItemPointer position, Snapshot snapshot, TupleTableSlot* slot,
                    CommandId command, LockTupleMode mode, LockWaitPolicy wait, uint8 flags,
                    TM_FailureData* failure)
@@ -134,7 +169,10 @@ TM_Result lock_row(Relation relation, ItemPointer position, Snapshot snapshot, T
         *position = ExecFetchSlotHeapTuple(slot, false, nullptr)->t_self;
     const TM_Result result = plain_heap().tuple_lock(relation, position, snapshot, slot, command,
                                                      mode, wait, flags, failure);
-    open_slot(result == TM_Ok, relation, slot); // otherwise callers read only the header
+    if (result == TM_Ok && failure->traversed && !is_toast(relation))
+        open_slot_for_recheck(relation, slot);
+    else
+        open_slot(result == TM_Ok, relation, slot); // after a failure, callers read only the header
     return result;
 }
 

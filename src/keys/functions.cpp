@@ -14,6 +14,7 @@ TDE_SQL_FUNCTION(tde_heap_create_principal_key);
 TDE_SQL_FUNCTION(tde_heap_set_principal_key);
 TDE_SQL_FUNCTION(tde_heap_stored_keys);
 TDE_SQL_FUNCTION(tde_heap_refuse_refresh);
+TDE_SQL_FUNCTION(tde_heap_guard_refresh);
 }
 
 namespace {
@@ -67,20 +68,25 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-// The key store's defining query, and an event trigger for REFRESH ... WITH NO DATA, which does not
-// run that. Unlike the library's guard, they protect the keys where it is not preloaded.
-Datum tde_heap_refuse_refresh(PG_FUNCTION_ARGS)
+// The key store's defining query. Unlike the library's guard, it works without the preload.
+Datum tde_heap_refuse_refresh([[maybe_unused]] PG_FUNCTION_ARGS)
 {
-    if (CALLED_AS_EVENT_TRIGGER(fcinfo)) {
-        Node* command = reinterpret_cast<EventTriggerData*>(fcinfo->context)->parsetree;
-        const Oid store = keys::key_store_oid();
-        if (!IsA(command, RefreshMatViewStmt) || !OidIsValid(store) ||
-            RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(command)->relation, NoLock,
-                             true) != store)
-            PG_RETURN_VOID();
-    }
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
             errmsg("cannot refresh tde_heap.key_store"),
             errdetail("It holds the keys of this database's encrypted tables."));
     pg_unreachable();
+}
+
+// An event trigger, because REFRESH ... WITH NO DATA does not run that query.
+Datum tde_heap_guard_refresh(PG_FUNCTION_ARGS)
+{
+    Node* command = CALLED_AS_EVENT_TRIGGER(fcinfo)
+                        ? reinterpret_cast<EventTriggerData*>(fcinfo->context)->parsetree
+                        : nullptr;
+    const Oid store = keys::key_store_oid();
+    if (command != nullptr && IsA(command, RefreshMatViewStmt) && OidIsValid(store) &&
+        RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(command)->relation, NoLock, true) ==
+            store)
+        return tde_heap_refuse_refresh(fcinfo);
+    PG_RETURN_VOID();
 }

@@ -50,6 +50,10 @@ Oid file_of_key_store()
 // Null if nothing needs the keys.
 const char* describe_key_user()
 {
+    // Waits for those who are making tables. Nobody else can drop the extension, or may hold them
+    // up.
+    if (superuser())
+        LockRelationOid(key_store_oid(), lock_to_rotate);
     const char* user = nullptr;
     ScanKeyData key;
     ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,

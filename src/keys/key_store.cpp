@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "catalog/dependency.h"
+#include "commands/extension.h"
 }
 
 namespace tde::keys {
@@ -33,9 +34,10 @@ Oid key_store_oid()
     const Oid schema = get_namespace_oid("tde_heap", true);
     const Oid store = OidIsValid(schema) ? get_relname_relid("key_store", schema) : InvalidOid;
     // Without the extension, anyone may own those names.
-    return OidIsValid(store) && OidIsValid(getExtensionOfObject(RelationRelationId, store))
-               ? store
-               : InvalidOid;
+    const Oid extension =
+        OidIsValid(store) ? getExtensionOfObject(RelationRelationId, store) : InvalidOid;
+    return OidIsValid(extension) && extension == get_extension_oid("tde_heap", true) ? store
+                                                                                     : InvalidOid;
 }
 
 Relation open_key_store(LOCKMODE lock)

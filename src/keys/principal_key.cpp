@@ -38,6 +38,22 @@ void rewrap(std::span<StoredKey> keys, std::string_view name)
     }
 }
 
+bool is_principal(const StoredKey& key)
+{
+    return key.record.id() == KeyRecord::principal_id;
+}
+
+// If the keyring has gone astray, stop before a new one takes its place, and that of its backups.
+void require_keys_in_use()
+{
+    Relation store = open_key_store(AccessShareLock);
+    const std::span<StoredKey> keys = read_all_keys(store);
+    table_close(store, AccessShareLock);
+    if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
+        pg::run_core("could not fetch the database's principal key",
+                     [&] { std::ignore = settings::key_providers().unwrap(key->record); });
+}
+
 KeyRecord insert_principal_record(Relation store, const char* name)
 {
     const std::string_view utf8_name = in_utf8(name);
@@ -54,6 +70,7 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 
 bool create_principal_key(const char* name)
 {
+    require_keys_in_use();
     const std::string_view utf8_name = in_utf8(name);
     const ProviderType type = settings::provider_for_new_keys();
     // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
@@ -80,13 +97,6 @@ void set_principal_key(const char* name)
     Relation store = open_key_store(lock_to_rotate);
     CommandCounterIncrement(); // rows of an earlier call in this command must be deletable
     const std::span<StoredKey> keys = read_all_keys(store);
-    const auto is_principal = [](const StoredKey& key) {
-        return key.record.id() == KeyRecord::principal_id;
-    };
-
-    // If the keyring has gone astray, stop before a new one takes its place.
-    if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
-        pg::run_core(what, [&] { std::ignore = settings::key_providers().unwrap(key->record); });
     create_principal_key(name);
 
     const std::string_view utf8_name = in_utf8(name);
@@ -112,7 +122,7 @@ KeyRecord adopt_initial_principal_key(Relation store)
     // store's lock, so they queue on another.
     LockDatabaseObject(RelationRelationId, RelationGetRelid(store), 0, ExclusiveLock);
     for (const StoredKey& key : read_all_keys(store))
-        if (key.record.id() == KeyRecord::principal_id)
+        if (is_principal(key))
             return key.record;
     return insert_principal_record(store, settings::initial_principal_key);
 }

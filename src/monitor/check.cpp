@@ -127,9 +127,8 @@ private:
         const Oid file = pg::file_of(table).number;
         pg_tde::KeyCandidates* found = nullptr;
         if (attempt(failure_, [&] { found = &finder.find_anywhere(file, PG_UINT64_MAX, true); })) {
-            for (pg_tde::KeyCandidate& key : found->keys)
-                if (!decode::index_refutes_key(table, columns, key.cipher))
-                    return;
+            if (decode::best_verdict_of_index(table, columns, *found) != decode::Verdict::wrong)
+                return;
             failure_.set(Cause::key_wrong, "Rows decrypted with its key disagree with its index.");
         }
         add_failure("key_unavailable", pg::qualified_name(table));

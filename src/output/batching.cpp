@@ -13,22 +13,31 @@ namespace tde::output {
 namespace {
 
 constexpr std::size_t max_held_bytes = 65536;
-constexpr int max_held_work = 4096; // records and changes: about a millisecond
+constexpr int64 max_held_nanoseconds = 2000000;
 constexpr int max_records_between_polls = 200;
 
 const PQcommMethods* socket_methods = nullptr;
 XLogPageReadCB read_wal_page = nullptr;
+ReorderBufferBeginCB begin_transaction = nullptr;
 
 struct Batch {
     LogicalDecodingContext* context = nullptr; // null while the walsender is not decoding
     std::size_t bytes = 0;
-    int work = 0;
+    int64 deadline = 0;
     bool must_drain = false;
     bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
     bool is_decoding_ahead = false;
     XLogRecPtr wal_end = InvalidXLogRecPtr;
 } batch;
+
+// Good to a few milliseconds, and cheap enough to read for every row.
+int64 coarse_now()
+{
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * int64{1000000000} + now.tv_nsec;
+}
 
 bool has_backlog()
 {
@@ -50,15 +59,14 @@ bool is_within_transaction()
 // Reading a page is where it waits for WAL or for standbys, and it flushes before it does.
 bool is_holding()
 {
-    return batch.bytes > 0 && batch.bytes < max_held_bytes && batch.work < max_held_work &&
-           !batch.must_drain && !batch.is_reading_wal && batch.context != nullptr &&
-           settings::batch_sends && (is_within_transaction() || has_backlog());
+    return batch.bytes > 0 && batch.bytes < max_held_bytes && !batch.must_drain &&
+           !batch.is_reading_wal && batch.context != nullptr && settings::batch_sends &&
+           (is_within_transaction() || has_backlog());
 }
 
 int flush_if_writable()
 {
-    if (batch.bytes > 0)
-        ++batch.work;
+    batch.must_drain |= batch.bytes > 0 && coarse_now() >= batch.deadline;
     batch.has_woken_consumer &= HistoricSnapshotActive();
     if (is_holding())
         return 0;
@@ -66,7 +74,7 @@ int flush_if_writable()
     const int status = socket_methods->flush_if_writable();
     batch.must_drain = socket_methods->is_send_pending();
     batch.bytes = 0;
-    batch.work = 0;
+
     return status;
 }
 
@@ -78,6 +86,8 @@ bool is_send_pending()
 void put_message(char type, const char* message, std::size_t size)
 {
     socket_methods->putmessage_noblock(type, message, size);
+    if (batch.bytes == 0)
+        batch.deadline = coarse_now() + max_held_nanoseconds;
     batch.bytes += size;
     // Anything but WAL data is a keepalive or the end of the stream, which someone is waiting for.
     batch.must_drain |= type != 'd' || size == 0 || message[0] != 'w';
@@ -89,6 +99,16 @@ int read_page(XLogReaderState* reader, XLogRecPtr page, int size, XLogRecPtr rec
     const int count = read_wal_page(reader, page, size, record, out);
     batch.is_reading_wal = false;
     return count;
+}
+
+// DDL can take long to replay without any callback, as a table rewrite does.
+void begin(ReorderBuffer* reorder, ReorderBufferTXN* transaction)
+{
+    if (batch.bytes > 0 && rbtxn_has_catalog_changes(transaction)) {
+        batch.must_drain = true;
+        flush_if_writable();
+    }
+    begin_transaction(reorder, transaction);
 }
 
 struct BatchOwner {
@@ -122,13 +142,14 @@ void batch_sends(LogicalDecodingContext* context)
     }
     pg::make_owned<BatchOwner>(context->context, context);
     read_wal_page = std::exchange(context->reader->routine.page_read, read_page);
+    begin_transaction = std::exchange(context->reorder->begin, begin);
     batch = {.context = context};
 }
 
 void note_work()
 {
     // The server finds a lost connection by itself.
-    if (batch.bytes > 0 && ++batch.work >= max_held_work)
+    if (batch.bytes > 0 && coarse_now() >= batch.deadline)
         flush_if_writable();
 }
 

@@ -65,7 +65,7 @@ void KeyFinder::read_files()
     try {
         auto state = std::make_shared<FileState>(FileState{directory_.read_keys(), {}});
         for (const KeyEntry& entry : state->files.entries)
-            state->by_number.try_emplace(entry.file, entry.wrapped); // the first entry counts
+            state->by_number[entry.file].push_back(entry.wrapped);
         latest_state_ = std::move(state);
         if (!first_state_)
             first_state_ = latest_state_;
@@ -124,9 +124,8 @@ KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, bool is_in_use
             try_entry(search, first_state_.get(), file);
     }
     if (life != nullptr)
-        for (auto copy = life->copies.rbegin(); copy != life->copies.rend(); ++copy)
-            if (search.keys.empty())
-                try_copy(search, *copy);
+        for (std::size_t i = life->copies.size(); i-- > 0 && search.keys.empty();)
+            try_copy(search, life->copies[i]);
 
     if (search.keys.empty() && !search.reason) {
         if (read_failure_)
@@ -169,7 +168,7 @@ void KeyFinder::try_entry(Search& search, const FileState* state, FileNumber fil
     if (state == nullptr)
         return;
     if (const auto found = state->by_number.find(file); found != state->by_number.end())
-        try_copy(search, {found->second, &state->files.principal});
+        try_copy(search, {found->second.front(), &state->files.principal});
 }
 
 void KeyFinder::try_copy(Search& search, const KeyCopy& copy)
@@ -232,10 +231,33 @@ std::vector<std::string> KeyFinder::keyring_paths()
     return paths;
 }
 
-KeyCandidates& KeyFinder::remember(FileNumber file, Lsn lsn, const Search& search)
+// True if the key files list further keys under the file's number.
+bool KeyFinder::add_keys_of_same_number(Search& search, FileNumber file, Lsn lsn)
+{
+    const auto add_listed = [&](Search& target) {
+        const std::size_t before = target.keys.size();
+        if (latest_state_ && latest_state_->by_number.contains(file))
+            for (const WrappedKey& wrapped : latest_state_->by_number.at(file))
+                try_copy(target, {wrapped, &latest_state_->files.principal});
+        return target.keys.size() > before;
+    };
+    if (history_.is_reborn_after(file, lsn))
+        return false;
+    Search trial;
+    for (const auto& [key, wrapped] : search.keys)
+        trial.add(Secret(key.bytes()), wrapped);
+    const Lsn birth = birth_of(file, lsn);
+    if (!add_listed(trial) && history_.life_at(file, birth) == nullptr)
+        return false;
+    read_files(); // the entry of an earlier life may have been freed since
+    return add_listed(search);
+}
+
+KeyCandidates& KeyFinder::remember(FileNumber file, Lsn lsn, Search& search)
 {
     Cached cached{birth_of(file, lsn), {}};
     cached.candidates.origin = search.origin;
+    cached.candidates.differs_by_row = add_keys_of_same_number(search, file, lsn);
     for (const auto& [key, wrapped] : search.keys)
         cached.candidates.keys.push_back({Cipher(key.bytes()), wrapped});
     if (cache_.size() >= max_cached_keys)

@@ -85,7 +85,7 @@ TEST_CASE("a chunk opens only as that chunk of that value")
 {
     Gcm cipher(Random().bytes(Gcm::key_size));
     const Buffer sealed = sealed_envelope(cipher, Envelope::chunk_context(7, 1), hex("c0ffee"));
-    const Envelope envelope = Envelope::parse(sealed).value();
+    const Envelope envelope = required(Envelope::parse(sealed));
     Buffer out(3);
     CHECK_FALSE(envelope.open(cipher, Envelope::chunk_context(7, 2), out.data()));
     CHECK_FALSE(envelope.open(cipher, Envelope::chunk_context(8, 1), out.data()));
@@ -121,7 +121,7 @@ TEST_CASE("a key record gives its key back to its principal key only")
         KeyRecord::wrap(99, key, {1663, 16400}, ProviderType::file, "ключ 1", principal).bytes());
     CHECK(std::ranges::search(bytes, key.bytes()).empty());
 
-    const KeyRecord record = KeyRecord::parse(bytes).value();
+    const KeyRecord record = required(KeyRecord::parse(bytes));
     CHECK(record.id() == 99);
     CHECK(record.storage() == Storage{1663, 16400});
     CHECK(record.principal_name() == "ключ 1");
@@ -131,6 +131,6 @@ TEST_CASE("a key record gives its key back to its principal key only")
     for (std::size_t size = 0; size < bytes.size(); ++size)
         REQUIRE_FALSE(KeyRecord::parse(ConstBytes(bytes).first(size)));
     bytes[12] ^= 1; // the key's id
-    CHECK(cause_of([&] { std::ignore = KeyRecord::parse(bytes).value().unwrap(principal); }) ==
+    CHECK(cause_of([&] { std::ignore = required(KeyRecord::parse(bytes)).unwrap(principal); }) ==
           Cause::key_wrong);
 }

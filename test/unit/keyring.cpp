@@ -35,7 +35,7 @@ TEST_CASE("a keyring reads the same however an editor saved it")
         "\xEF\xBB\xBF# note\r\n\r\n" + key + " main key\r\n", "  " + key + "\t main key  \n\n",
         key + " main key\n" + key + " main key\n",
         "000102030405060708090A0B0C0D0E0F101112131415161718191A1B1C1D1E1F main key\n");
-    CHECK(copy_of(find(keyring).value().bytes()) == hex(key));
+    CHECK(copy_of(required(find(keyring)).bytes()) == hex(key));
     CHECK_FALSE(find(keyring, "main"));
 }
 

@@ -26,7 +26,7 @@ Buffer open_old_key(Cipher& cipher, const std::vector<Column>& columns, const Bu
                  24,
                  static_cast<std::uint8_t>(1U << (columns.size() - 1))};
     image.insert(image.end(), key.begin(), key.end());
-    const RowImage row = RowImage::parse(image).value();
+    const RowImage row = required(RowImage::parse(image));
     pg_tde::decrypt_old_key(cipher, {7, 3}, row, columns);
     return copy_of(row.data());
 }
@@ -92,7 +92,7 @@ TEST_CASE("an old key is decrypted from where its columns were")
     const std::vector columns{fixed(1, 1), fixed(8, 8), fixed(2, 2), fixed(16, 1),
                               fixed(Column::varlena, 4, true)};
     Buffer image = hex("0500 0100 18 0c 4129 65777053dfe9385d7a4bdcdd57b92a59");
-    const RowImage key = RowImage::parse(image).value();
+    const RowImage key = required(RowImage::parse(image));
     Cipher cipher(hex("9349c3896e5a2ce0e4932c656cced9bc"));
     pg_tde::decrypt_old_key(cipher, {0, 2}, key, columns);
     CHECK(copy_of(key.data()) == hex("0200 c81e728d9d4c2f636f067f89cc14862c"));

@@ -100,6 +100,7 @@ struct Fixture {
     // The names of the candidates for a file that is no longer in use.
     Buffer find(FileNumber file, Lsn lsn)
     {
+        finder.find_in_records(file, lsn);
         finder.read_files();
         Buffer names;
         for (KeyCandidate& candidate : finder.find_anywhere(file, lsn, false).keys) {
@@ -125,11 +126,22 @@ struct Fixture {
 
 } // namespace
 
-TEST_CASE_METHOD(Fixture, "of duplicate entries, the first counts")
+TEST_CASE_METHOD(Fixture, "entries that recovery repeated are one key")
 {
-    write_files("alpha_1", {{100, 1}, {200, 2}, {100, 3}});
+    write_files("alpha_1", {{100, 1}, {200, 2}, {100, 1}});
     CHECK(find(100, 10) == Buffer{1});
+    CHECK_FALSE(finder.find_cached(100, 10)->differs_by_row);
     CHECK(failure(300, 10) == Cause::key_missing);
+}
+
+TEST_CASE_METHOD(Fixture, "an entry that TRUNCATE left stays a candidate when its number is reused")
+{
+    write_files("alpha_1", {{100, 1}, {100, 3}});
+    finder.read_files();
+    CHECK(find(100, 10) == Buffer{1, 3});
+    log_key(20, {100, 3});
+    CHECK(finder.find_in_records(100, 30)->keys.size() == 2);
+    CHECK(finder.find_cached(100, 30)->differs_by_row);
 }
 
 TEST_CASE_METHOD(Fixture, "a reused file number has a key for each of its lives")

@@ -31,6 +31,14 @@ inline Buffer copy_of(ConstBytes bytes)
     return {bytes.begin(), bytes.end()};
 }
 
+template <typename T>
+T required(std::optional<T> value)
+{
+    if (!value)
+        throw std::logic_error("a value is missing");
+    return std::move(*value);
+}
+
 // The same numbers on every run, unless --rng-seed asks for others.
 class Random {
 public:

@@ -2,14 +2,19 @@
 // These checks look for other evidence about a key.
 #pragma once
 
-#include "tdeoutput/formats/pg_tde_cipher.hpp"
 #include "tdeoutput/pg/rows.hpp"
+#include "tdeoutput/providers/pg_tde_key_finder.hpp"
 
 namespace tde::decode {
 
+// In order of how well they speak of a key. Unknown: no index, no row, or the table has a newer
+// file. Locked: there may be evidence later.
+enum class Verdict : std::uint8_t { wrong, unknown, locked, right };
+
 // Indexes are not encrypted, so a btree entry is known plaintext for the row that it points at.
-// False if there is no such evidence: no index, no row, a newer file, or a conflicting lock.
-bool index_refutes_key(Relation relation, Columns columns, pg_tde::Cipher& cipher);
+Verdict verdict_of_index(Relation relation, Columns columns, pg_tde::Cipher& cipher);
+Verdict best_verdict_of_index(Relation relation, Columns columns,
+                              pg_tde::KeyCandidates& candidates);
 
 // False if no value of the column's type has these bytes. The value is not a TOAST pointer.
 bool value_is_possible(Form_pg_attribute column, Datum value);

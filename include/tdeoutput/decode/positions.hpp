@@ -10,6 +10,12 @@ struct RowPositions {
     pg_tde::Position old_row; // if the change has one
 };
 
+inline pg_tde::Position position_from(ItemPointerData pointer)
+{
+    return {ItemPointerGetBlockNumberNoCheck(&pointer),
+            ItemPointerGetOffsetNumberNoCheck(&pointer)};
+}
+
 // For an INSERT or an UPDATE.
 RowPositions find_positions(Stream& stream, ReorderBufferChange* change);
 

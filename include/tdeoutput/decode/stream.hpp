@@ -48,6 +48,8 @@ struct Stream {
     WalReader wal;
     XLogRecPtr keys_read_up_to = InvalidXLogRecPtr;
     pg_tde::KeyFinder pg_tde_keys;
+    std::set<std::pair<Oid, uint64>> refuted_keys; // by file number and fingerprint
+    std::set<std::string> examined_principals;
     keys::KeyCache tde_heap_keys;
 
     // A replay is one pass over a transaction, or over a streamed block of one. A value and its

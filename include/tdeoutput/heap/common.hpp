@@ -18,6 +18,8 @@ inline bool is_toast(Relation relation)
     return relation->rd_rel->relkind == RELKIND_TOASTVALUE;
 }
 
+bool is_ours(const TableAmRoutine& routine);
+
 // Each part fills in the callbacks that it replaces.
 void add_reading(TableAmRoutine& routine);
 void add_writing(TableAmRoutine& routine);

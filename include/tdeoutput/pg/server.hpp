@@ -24,7 +24,8 @@
 
 // A builtin of C only, which some of the server's macros use regardless.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-#define __builtin_types_compatible_p(a, b) (std::is_same_v<const a, const b>)
+#define __builtin_types_compatible_p(a, b)                                                         \
+    (std::is_same_v<std::remove_cv_t<a>, std::remove_cv_t<b>>)
 
 extern "C" {
 #include "postgres.h"

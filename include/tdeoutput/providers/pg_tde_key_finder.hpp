@@ -20,6 +20,9 @@ struct KeyCandidate {
 struct KeyCandidates {
     std::vector<KeyCandidate> keys;
     std::string origin; // for messages: where the key came from
+    // TRUNCATE leaves a file's entry for ever. If its number is reused, pg_tde writes with the new
+    // key in the session that made it and with the old one elsewhere, so each row must decide.
+    bool differs_by_row = false;
 
     // pg_tde authenticates nothing, so the decoder examines the first rows under a key closely.
     bool compared_with_index = false;
@@ -61,7 +64,7 @@ public:
 private:
     struct FileState {
         KeyFiles files;
-        std::unordered_map<FileNumber, WrappedKey> by_number;
+        std::unordered_map<FileNumber, std::vector<WrappedKey>> by_number;
     };
     struct Cached {
         Lsn birth;
@@ -75,7 +78,8 @@ private:
     void try_copy(Search& search, const KeyCopy& copy);
     void try_entry(Search& search, const FileState* state, FileNumber file);
     void try_freed_entries(Search& search, FileNumber file);
-    KeyCandidates& remember(FileNumber file, Lsn lsn, const Search& search);
+    bool add_keys_of_same_number(Search& search, FileNumber file, Lsn lsn);
+    KeyCandidates& remember(FileNumber file, Lsn lsn, Search& search);
 
     KeyDirectory directory_;
     std::uint32_t database_;

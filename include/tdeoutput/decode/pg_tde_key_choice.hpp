@@ -1,0 +1,25 @@
+// Settles on one key for a pg_tde row or value: the only candidate that no evidence refutes.
+#pragma once
+
+#include "tdeoutput/decode/positions.hpp"
+
+namespace tde::decode {
+
+inline constexpr const char* row_misfit = "The decrypted row does not fit the table's columns.";
+
+// Each gives exactly one candidate, or null with `stream.failure` set.
+pg_tde::KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position);
+pg_tde::KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value);
+
+// Returns false.
+bool fail_with_origin(Stream& stream, Cause cause, const char* finding,
+                      const pg_tde::KeyCandidates& key);
+
+// A decrypted copy, or null if that is no row of the table.
+HeapTuple decrypted_row(const RowChange& change, HeapTuple stored, pg_tde::Cipher& cipher,
+                        pg_tde::Position position);
+
+// Decrypts in place, and doing it again undoes that. The value's header must be set.
+void toggle_value(pg_tde::Cipher& cipher, ToastValue& value);
+
+} // namespace tde::decode

@@ -1,0 +1,270 @@
+#include "tdeoutput/decode/pg_tde_key_choice.hpp"
+
+#include "tdeoutput/decode/key_evidence.hpp"
+#include "tdeoutput/decode/pg_tde_keys.hpp"
+#include "tdeoutput/decode/row_record.hpp"
+#include "tdeoutput/pg/current_catalog.hpp"
+#include "tdeoutput/pg/memory.hpp"
+
+namespace tde::decode {
+namespace {
+
+using pg_tde::Cipher;
+using pg_tde::KeyCandidates;
+
+// Key stream for a position that no row has, so it names the key and reveals nothing.
+uint64 fingerprint_of(Cipher& cipher)
+{
+    uint64 fingerprint = 0;
+    pg::run_core("could not check a key", [&] {
+        cipher.apply_to_row({InvalidBlockNumber, InvalidOffsetNumber},
+                            bytes_at(&fingerprint, sizeof fingerprint));
+    });
+    return fingerprint;
+}
+
+// Removes the candidates that fail the test. The verdict outlasts the key's wiping, or a stream
+// that skips rows would send those that fit a wrong key by chance.
+template <typename Test>
+void rule_out(Stream& stream, Oid file_number, KeyCandidates& candidates, const Test& passes)
+{
+    auto& keys = candidates.keys;
+    const std::size_t before = keys.size();
+    for (std::size_t i = before; i-- > 0;) {
+        const std::pair id(file_number, fingerprint_of(keys[i].cipher));
+        if (!stream.refuted_keys.contains(id) && passes(keys[i].cipher))
+            continue;
+        pg::run_core("could not note a key", [&] { stream.refuted_keys.insert(id); });
+        keys.erase(keys.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    if (before > 1 && keys.size() == 1)
+        pg::run_core("could not note a key",
+                     [&] { stream.pg_tde_keys.note_identified(file_number, keys[0].wrapped); });
+}
+
+bool is_possible_row(const RowChange& change, HeapTuple stored, Cipher& cipher,
+                     pg_tde::Position position)
+{
+    HeapTuple row = decrypted_row(change, stored, cipher, position);
+    return row != nullptr && values_are_possible(row, RelationGetDescr(change.relation));
+}
+
+Verdict verdict_of_table(Stream& stream, Oid oid, const std::string& origin, XLogRecPtr lsn)
+{
+    if (!ConditionalLockRelationOid(oid, AccessShareLock))
+        return Verdict::unknown;
+    Relation table = table_open(oid, NoLock);
+    const Oid file_number = pg::file_of(table).number;
+    KeyCandidates* key = pg::still_uses_file(oid, file_number)
+                             ? find_pg_tde_key(stream, oid, file_number, lsn)
+                             : nullptr;
+    Verdict verdict = Verdict::unknown;
+    if (key != nullptr && key->origin == origin)
+        verdict = best_verdict_of_index(table, pg::describe_columns(RelationGetDescr(table)), *key);
+    table_close(table, AccessShareLock);
+    return verdict;
+}
+
+// For a table that has no evidence of its own. If the principal key is wrong, so are the keys that
+// it gives for other tables.
+bool other_tables_refute(RowChange& change, const std::string& origin)
+{
+    constexpr int max_tables = 50;
+    int refuting = 0;
+    Verdict verdict = Verdict::unknown;
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(change.relation->rd_rel->relam));
+    Relation classes = table_open(RelationRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 1, &key);
+    for (int asked = 0; asked < max_tables && verdict != Verdict::right;) {
+        HeapTuple tuple = systable_getnext(scan);
+        if (tuple == nullptr)
+            break;
+        const auto* table = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
+        if (table->relkind != RELKIND_RELATION || !table->relhasindex ||
+            table->relpersistence != RELPERSISTENCE_PERMANENT)
+            continue;
+        ++asked;
+        verdict = verdict_of_table(change.stream, table->oid, origin, change.queued->lsn);
+        refuting += verdict == Verdict::wrong ? 1 : 0;
+    }
+    systable_endscan(scan);
+    table_close(classes, AccessShareLock);
+    // One table alone may have a damaged entry, but then another would vouch for the principal key.
+    return refuting > 0 && verdict != Verdict::right;
+}
+
+// False if the principal key is wrong. May invalidate `key`.
+bool principal_key_may_be_right(RowChange& change, const KeyCandidates& key)
+{
+    Stream& stream = change.stream;
+    const std::string* origin = nullptr;
+    pg::run_core("could not note a key", [&] {
+        if (const auto [place, is_new] = stream.examined_principals.insert(key.origin); is_new)
+            origin = &*place;
+    });
+    if (origin == nullptr || !other_tables_refute(change, *origin))
+        return true;
+    return stream.failure.set(
+        Cause::key_wrong,
+        psprintf("The keys that %s gives for other tables disagree with their indexes.",
+                 origin->c_str()));
+}
+
+// Later rows of the same file can tell candidates apart where this one cannot.
+void narrow_by_rows_ahead(RowChange& change, KeyCandidates& key)
+{
+    constexpr int max_rows = 1000;
+    Stream& stream = change.stream;
+    const pg::FileId file = pg::file_id(pg::locator_of(change.queued));
+    XLogRecPtr position = change.queued->lsn;
+    int rows = 0;
+    read_wal_ahead(stream, position, [&](XLogReaderState* reader) {
+        std::optional<RowRecord> record = RowRecord::parse(reader);
+        if (!record || pg::file_id(record->file) != file)
+            return true;
+        if (stream.pg_tde_keys.find_cached(file.number, reader->ReadRecPtr) != &key)
+            return false; // the number has passed to another file
+        for (int i = 0; i < record->row_count && key.keys.size() > 1; ++i, ++rows) {
+            const LoggedRow row = record->next_row();
+            HeapTuple stored =
+                pg::allocate_tuple(CurrentMemoryContext, RowImage::omitted_size + row.image.size());
+            memset(stored->t_data, 0, RowImage::omitted_size);
+            memcpy(pg::image_of(stored).data(), row.image.data(), row.image.size());
+            if (HeapTupleHeaderGetNatts(stored->t_data) > change.table.columns.size())
+                return false; // written under a definition that we do not have yet
+            rule_out(stream, file.number, key, [&](Cipher& cipher) {
+                return is_possible_row(change, stored, cipher, position_from(row.position));
+            });
+        }
+        return key.keys.size() > 1 && rows < max_rows;
+    });
+}
+
+// Null unless exactly one candidate fits, which is the first.
+KeyCandidates* conclude(Stream& stream, KeyCandidates& key, std::size_t fitting, const char* misfit)
+{
+    if (fitting == 1) {
+        key.examinations_due -= key.differs_by_row ? 0 : 1;
+        return &key;
+    }
+    if (fitting == 0)
+        fail_with_origin(stream, Cause::row_damaged, misfit, key);
+    else
+        fail_with_origin(stream, Cause::key_ambiguous, psprintf("%zu keys fit the data.", fitting),
+                         key);
+    return nullptr;
+}
+
+// Leaves the candidates that pass the test in front, and counts them.
+template <typename Test>
+std::size_t sift(Stream& stream, Oid file_number, KeyCandidates& key, const Test& passes)
+{
+    if (!key.differs_by_row) {
+        rule_out(stream, file_number, key, passes);
+        return key.keys.size();
+    }
+    std::size_t fitting = 0;
+    for (pg_tde::KeyCandidate& candidate : key.keys)
+        if (passes(candidate.cipher))
+            std::swap(key.keys[fitting++], candidate);
+    return fitting;
+}
+
+KeyCandidates* find_key_of_row(RowChange& change)
+{
+    return find_pg_tde_key(change.stream, RelationGetRelid(change.relation),
+                           pg::file_id(pg::locator_of(change.queued)).number, change.queued->lsn);
+}
+
+// Null if indexes show the key to be wrong.
+KeyCandidates* compare_with_indexes(RowChange& change, Oid file_number, KeyCandidates& key)
+{
+    Verdict best = Verdict::wrong;
+    bool has_disagreed = false;
+    rule_out(change.stream, file_number, key, [&](Cipher& cipher) {
+        const Verdict verdict = verdict_of_index(change.relation, change.table.columns, cipher);
+        best = std::max(best, verdict);
+        has_disagreed |= verdict == Verdict::wrong;
+        return verdict != Verdict::wrong;
+    });
+    key.compared_with_index = best != Verdict::locked; // or try again at the next row
+    if (key.keys.empty()) {
+        fail_with_origin(change.stream, Cause::key_wrong,
+                         has_disagreed ? "Rows decrypted with it disagree with the table's index."
+                                       : "It did not fit an earlier row.",
+                         key);
+        return nullptr;
+    }
+    if (best == Verdict::right)
+        return &key;
+    return principal_key_may_be_right(change, key) ? find_key_of_row(change) : nullptr;
+}
+
+} // namespace
+
+bool fail_with_origin(Stream& stream, Cause cause, const char* finding, const KeyCandidates& key)
+{
+    return stream.failure.set(cause,
+                              psprintf("%s The key came from %s.", finding, key.origin.c_str()));
+}
+
+KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position)
+{
+    const Oid file_number = pg::file_id(pg::locator_of(change.queued)).number;
+    KeyCandidates* key = find_key_of_row(change);
+    if (key != nullptr && !key->compared_with_index && !key->differs_by_row)
+        key = compare_with_indexes(change, file_number, *key);
+    if (key == nullptr || key->examinations_due <= 0)
+        return key;
+
+    std::size_t fitting = sift(change.stream, file_number, *key, [&](Cipher& cipher) {
+        return is_possible_row(change, change.new_row, cipher, position);
+    });
+    if (fitting > 1 && !key->differs_by_row) {
+        narrow_by_rows_ahead(change, *key);
+        fitting = key->keys.size();
+    }
+    return conclude(change.stream, *key, fitting, row_misfit);
+}
+
+KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value)
+{
+    const Oid file_number = value.last_chunk.file_number;
+    KeyCandidates* key = find_pg_tde_key(change.stream, change.relation->rd_rel->reltoastrelid,
+                                         file_number, value.lsn);
+    if (key == nullptr || key->examinations_due <= 0)
+        return key;
+
+    const std::size_t fitting = sift(change.stream, file_number, *key, [&](Cipher& cipher) {
+        toggle_value(cipher, value);
+        const bool is_possible = value_is_possible(
+            TupleDescAttr(RelationGetDescr(change.relation), column), PointerGetDatum(value.datum));
+        toggle_value(cipher, value);
+        return is_possible;
+    });
+    return conclude(change.stream, *key, fitting,
+                    "A decrypted TOAST value is not a value of its column's type.");
+}
+
+HeapTuple decrypted_row(const RowChange& change, HeapTuple stored, Cipher& cipher,
+                        pg_tde::Position position)
+{
+    HeapTuple tuple = heap_copytuple(stored);
+    const std::optional<RowImage> row = RowImage::parse(pg::image_of(tuple));
+    if (!row)
+        return nullptr;
+    pg::run_core("could not decrypt a row", [&] { cipher.apply_to_row(position, row->data()); });
+    return row_is_well_formed(*row, change.table.columns) ? tuple : nullptr;
+}
+
+void toggle_value(Cipher& cipher, ToastValue& value)
+{
+    pg::run_core("could not decrypt a TOAST value", [&] {
+        cipher.apply_to_value(value.last_chunk.value_id, VARATT_IS_COMPRESSED(value.datum),
+                              value.stored());
+    });
+}
+
+} // namespace tde::decode

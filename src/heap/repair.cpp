@@ -1,0 +1,47 @@
+// tde_heap.discard_damaged_row(): no DELETE can reach a row that cannot be read.
+
+#include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/shadow.hpp"
+#include "tdeoutput/pg/errors.hpp"
+
+extern "C" {
+#include "tcop/utility.h"
+
+TDE_SQL_FUNCTION(tde_heap_discard_damaged_row);
+}
+
+Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
+{
+    using namespace tde;
+    PreventCommandIfReadOnly("tde_heap.discard_damaged_row()");
+    ItemPointerData position = *reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(1));
+    Relation table = table_open(PG_GETARG_OID(0), RowExclusiveLock);
+    if (table->rd_tableam == nullptr || !heap::is_ours(*table->rd_tableam) || heap::is_toast(table))
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));
+
+    HeapTupleData stored{};
+    stored.t_self = position;
+    Buffer buffer = InvalidBuffer;
+    if (!ItemPointerIsValid(&position) ||
+        ItemPointerGetBlockNumber(&position) >= RelationGetNumberOfBlocks(table) ||
+        !heap_fetch(table, GetActiveSnapshot(), &stored, &buffer, false))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("table \"%s\" has no live row at that position",
+                       RelationGetRelationName(table)));
+    Failure failure;
+    const bool is_readable = keys::open_row(keys::KeyCache::of_backend(), &stored,
+                                            CurrentMemoryContext, failure) != nullptr;
+    ReleaseBuffer(buffer);
+    if (is_readable)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the row is not damaged"), errhint("Use DELETE."));
+    if (failure.cause != Cause::row_damaged) // a keyring that is astray is no reason to lose a row
+        pg::raise(failure, "could not tell whether the row is damaged");
+
+    heap::Shadow& shadow = heap::Shadow::for_write();
+    simple_heap_delete(shadow.cast(table), &position);
+    shadow.dismiss();
+    table_close(table, NoLock);
+    PG_RETURN_VOID();
+}
