@@ -11,7 +11,7 @@ use Twins;
 my @scripts = defined $ENV{TDEOUTPUT_SHARED} ? glob "$ENV{TDEOUTPUT_SHARED}/cases/*.sql" : ();
 if (!@scripts) {
     my $reason = 'there is no cases/*.sql in the folder that TDEOUTPUT_SHARED names';
-    croak $reason if $ENV{CI};
+    croak $reason if $ENV{TDEOUTPUT_NO_SKIPS};
     plan skip_all => $reason;
 }
 

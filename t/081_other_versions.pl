@@ -16,7 +16,7 @@ use Sources qw(source_node);
 use Test::More;
 
 my @peers = sort map { /^PG_BINDIR_(\d+)$/ } keys %ENV;
-plan skip_all => 'PEER_VERSIONS names no version' if !@peers && !$ENV{CI};
+plan skip_all => 'PEER_VERSIONS names no version' if !@peers && !$ENV{TDEOUTPUT_NO_SKIPS};
 ok(scalar @peers, 'PEER_VERSIONS names a version');
 
 sub new_subscriber {

@@ -12,7 +12,7 @@ use Test::More;
 
 my ($libraries) = run_command([qw(pg_config --pkglibdir)]);
 plan skip_all => "the plugins are packaged for Debian's server only"
-  if !-e "$libraries/wal2json.so" && !$ENV{CI};
+  if !-e "$libraries/wal2json.so" && !$ENV{TDEOUTPUT_NO_SKIPS};
 
 my $sources = Sources->new('logical_decoding_work_mem = 64kB');
 my $page = Docs->new('consumers');

@@ -22,7 +22,7 @@ my %ESCAPES = (b => "\b", f => "\f", n => "\n", r => "\r", t => "\t", v => "\013
 sub require_recording {
     if (!defined $ENV{TDEOUTPUT_SHARED}) {
         my $reason = 'no folder "shared" beside the checkout, and TDEOUTPUT_SHARED names none';
-        croak $reason if $ENV{CI};
+        croak $reason if $ENV{TDEOUTPUT_NO_SKIPS};
         plan skip_all => $reason;
     }
     plan skip_all => 'the recordings are of PostgreSQL 16 and 17' if _major() !~ /^1[67]$/;
