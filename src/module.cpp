@@ -1,7 +1,7 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
-#include "tdeoutput/heap/refresh.hpp"
+#include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -63,7 +63,7 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
     }
     define_settings();
     tde::keys::guard_key_store();
-    tde::heap::encrypt_refresh_tables();
+    tde::heap::encrypt_work_tables();
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.

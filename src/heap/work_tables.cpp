@@ -1,0 +1,76 @@
+#include "tdeoutput/heap/work_tables.hpp"
+
+#include "tdeoutput/pg/server.hpp"
+
+extern "C" {
+#include "commands/defrem.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
+}
+
+namespace tde::heap {
+namespace {
+
+ProcessUtility_hook_type next_hook = nullptr;
+
+// pg_repack names its log and its copy after the table's OID.
+Oid repacked_table(const RangeVar* name)
+{
+    if (name->schemaname == nullptr || strcmp(name->schemaname, "repack") != 0)
+        return InvalidOid;
+    for (const std::string_view prefix : {"log_", "table_"})
+        if (std::string_view(name->relname).starts_with(prefix))
+            return atooid(name->relname + prefix.size());
+    return InvalidOid;
+}
+
+// The table whose rows the statement's new tables will hold, if we know of one.
+Oid source_table(Node* statement)
+{
+    switch (nodeTag(statement)) {
+    case T_RefreshMatViewStmt:
+        return RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(statement)->relation, NoLock,
+                                true);
+    case T_CreateStmt:
+        return repacked_table(reinterpret_cast<CreateStmt*>(statement)->relation);
+    case T_CreateTableAsStmt:
+        return repacked_table(reinterpret_cast<CreateTableAsStmt*>(statement)->into->rel);
+    default:
+        return InvalidOid;
+    }
+}
+
+bool is_encrypted(Oid table)
+{
+    HeapTuple tuple =
+        OidIsValid(table) ? SearchSysCache1(RELOID, ObjectIdGetDatum(table)) : nullptr;
+    if (tuple == nullptr)
+        return false;
+    const Oid method = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relam;
+    ReleaseSysCache(tuple);
+    return OidIsValid(method) && method == get_am_oid("tde_heap", true);
+}
+
+template <typename... Arguments>
+void process_utility(PlannedStmt* plan, Arguments... arguments)
+{
+    if (!is_encrypted(source_table(plan->utilityStmt))) {
+        next_hook(plan, arguments...);
+        return;
+    }
+    const int level = NewGUCNestLevel(); // an error undoes it too
+    set_config_option("default_table_access_method", "tde_heap", PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_SAVE, true, 0, false);
+    next_hook(plan, arguments...);
+    AtEOXact_GUC(false, level);
+}
+
+} // namespace
+
+void encrypt_work_tables()
+{
+    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = process_utility;
+}
+
+} // namespace tde::heap
