@@ -1,5 +1,5 @@
 # These goals install what they need, so they must work where there is no pg_config yet.
-SCRIPTED_GOALS = bench demo lint test test-integration
+SCRIPTED_GOALS = bench deb demo dist fuzz lint soak test test-install test-integration test-sanitized
 
 ifneq ($(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)),)
 
