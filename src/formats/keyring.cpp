@@ -34,29 +34,53 @@ Secret parse_key(std::string_view line, std::size_t number)
     return key;
 }
 
-} // namespace
-
-std::optional<Secret> find_keyring_line(ConstBytes keyring, std::string_view name)
+// Calls `use` with each line that gives a key that name: its key, its whole text and its number.
+template <typename Use>
+void for_each_line_named(ConstBytes keyring, std::string_view name, const Use& use)
 {
-    std::optional<Secret> found;
     std::string_view rest = text_of(keyring);
     for (std::size_t number = 1; !rest.empty(); ++number) {
-        const std::size_t end = std::min(rest.size(), rest.find('\n'));
-        const std::string_view line = trimmed(rest.substr(0, end));
-        rest.remove_prefix(std::min(rest.size(), end + 1));
+        const std::string_view whole = rest.substr(0, std::min(rest.size(), rest.find('\n')) + 1);
+        rest.remove_prefix(whole.size());
+        const std::string_view line = trimmed(whole);
         if (line.find_first_of(std::string_view("\0\r", 2)) != std::string_view::npos)
             throw_bad_line(number, "is not UTF-8 text with LF or CRLF line ends");
         if (line.empty() || line.front() == '#')
             continue;
 
         Secret key = parse_key(line, number);
-        if (trimmed(line.substr(hex_size)) != name)
-            continue;
+        if (trimmed(line.substr(hex_size)) == name)
+            use(std::move(key), bytes_of(whole), number);
+    }
+}
+
+} // namespace
+
+std::optional<Secret> find_keyring_line(ConstBytes keyring, std::string_view name)
+{
+    std::optional<Secret> found;
+    for_each_line_named(keyring, name, [&](Secret key, ConstBytes, std::size_t number) {
         if (found && !(*found == key))
             throw_bad_line(number, "gives a second key the same name");
         found = std::move(key);
-    }
+    });
     return found;
+}
+
+std::optional<Secret> remove_keyring_lines(ConstBytes keyring, std::string_view name)
+{
+    Secret result(keyring.size());
+    std::uint8_t* out = result.bytes().data();
+    const std::uint8_t* kept = keyring.data();
+    for_each_line_named(keyring, name, [&](const Secret&, ConstBytes line, std::size_t) {
+        out = std::copy(kept, line.data(), out);
+        kept = line.data() + line.size();
+    });
+    if (kept == keyring.data())
+        return std::nullopt;
+    out = std::copy(kept, keyring.data() + keyring.size(), out);
+    result.shrink_to(out - result.bytes().data());
+    return result;
 }
 
 Secret add_keyring_line(ConstBytes keyring, std::string_view name, const Secret& key)

@@ -36,16 +36,24 @@ enum class Tag : std::uint8_t {
     reply_payload = 0x7C,
     result_reason = 0x7E,
     result_status = 0x7F,
+    revocation_reason = 0x81,
+    revocation_code = 0x82,
     symmetric_key = 0x8F,
     template_attribute = 0x91,
     identifier = 0x94,
 };
 
 enum Type : std::uint8_t { structure = 1, integer = 2, enumeration = 5, text = 7, bytes = 8 };
-enum Operation : std::uint8_t { register_object = 3, locate = 8, get = 10 };
+enum Operation : std::uint8_t {
+    register_object = 3,
+    locate = 8,
+    get = 10,
+    get_attributes = 11,
+    revoke = 19,
+    destroy = 20,
+};
 
 constexpr std::uint32_t symmetric_key_type = 2;
-constexpr std::uint32_t max_namesakes = 16;
 
 constexpr std::uint32_t head_of(Tag tag, Type type)
 {
@@ -197,6 +205,25 @@ Secret register_request(std::string_view name, const Secret& key)
                                number(Tag::key_length, integer, 8 * key.bytes().size()))));
 }
 
+Secret state_request(std::string_view identifier)
+{
+    return request(get_attributes, item(Tag::identifier, text, bytes_of(identifier)),
+                   item(Tag::attribute_name, text, bytes_of("State")));
+}
+
+Secret revoke_request(std::string_view identifier)
+{
+    constexpr std::uint32_t cessation_of_operation = 6;
+    return request(revoke, item(Tag::identifier, text, bytes_of(identifier)),
+                   group(Tag::revocation_reason,
+                         number(Tag::revocation_code, enumeration, cessation_of_operation)));
+}
+
+Secret destroy_request(std::string_view identifier)
+{
+    return request(destroy, item(Tag::identifier, text, bytes_of(identifier)));
+}
+
 std::vector<std::string> parse_locate_reply(ConstBytes reply)
 {
     std::vector<std::string> identifiers;
@@ -213,7 +240,19 @@ Secret parse_get_reply(ConstBytes reply)
     return Secret(one(one(block, Tag::key_value), Tag::key_material, bytes));
 }
 
-void parse_register_reply(ConstBytes reply)
+State parse_state_reply(ConstBytes reply)
+{
+    constexpr std::uint32_t active = 2;
+    constexpr std::uint32_t destroyed = 5;
+    constexpr std::uint32_t destroyed_compromised = 6;
+    const std::uint32_t state =
+        choice(one(payload_of(reply), Tag::attribute), Tag::attribute_value);
+    if (state == destroyed || state == destroyed_compromised)
+        return State::destroyed;
+    return state == active ? State::active : State::inactive;
+}
+
+void parse_acknowledgement(ConstBytes reply)
 {
     one(payload_of(reply), Tag::identifier, text);
 }

@@ -41,12 +41,17 @@ bool mentions(ConstBytes body, std::string_view words)
                 "did not serve the request" + code);
 }
 
+bool has_metadata(const json& reply)
+{
+    return reply.contains(json::json_pointer("/data/metadata"));
+}
+
 // An absent secret has an empty list of errors, and a deleted one only metadata. Any other 404,
 // such as a gateway's, must not pass for a lost key.
 bool says_absent(const json& reply)
 {
-    return reply.is_object() && (reply.value("errors", json()) == json::array() ||
-                                 reply.contains(json::json_pointer("/data/metadata")));
+    return reply.is_object() &&
+           (reply.value("errors", json()) == json::array() || has_metadata(reply));
 }
 
 std::optional<Secret> from_base64(std::string_view text)
@@ -107,6 +112,21 @@ bool parse_create_reply(long status, ConstBytes body)
     if (status != 200 && status != 204)
         throw_for_status(status, body);
     return true;
+}
+
+bool shows_any_version(long status, ConstBytes body)
+{
+    return parse_read_reply(status, body) || has_metadata(parse(body));
+}
+
+void parse_destroy_reply(long status, ConstBytes body)
+{
+    if (status == 403)
+        throw Error(Cause::service_refused,
+                    "refused to destroy it: the token's policy needs \"delete\" on the engine's "
+                    "metadata path (HTTP status 403)");
+    if (status != 200 && status != 204)
+        throw_for_status(status, body);
 }
 
 } // namespace tde::vault

@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <system_error>
+#include <thread>
 #include <unistd.h>
 
 namespace tde {
@@ -36,23 +37,9 @@ std::string follow_links(const std::string& path)
     return std::filesystem::absolute(file);
 }
 
-} // namespace
-
-FileDescriptor::~FileDescriptor()
+Secret read_whole(const FileDescriptor& file, const struct stat& status, const std::string& path,
+                  std::size_t limit)
 {
-    if (number_ >= 0)
-        ::close(number_);
-}
-
-std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit)
-{
-    // O_NONBLOCK keeps a named pipe from hanging the process.
-    const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (file.number() < 0 && errno == ENOENT)
-        return std::nullopt;
-    struct stat status{};
-    if (file.number() < 0 || ::fstat(file.number(), &status) != 0)
-        throw_errno(Cause::source_unreadable, "open", path, errno);
     if (!S_ISREG(status.st_mode))
         throw Error(Cause::source_unreadable, in_quotes(path) + " is not a regular file.");
     const auto size = static_cast<std::size_t>(status.st_size);
@@ -76,6 +63,79 @@ std::optional<Secret> read_file_if_present(const std::string& path, std::size_t 
     return content;
 }
 
+bool still_names(const std::string& path, const struct stat& file)
+{
+    struct stat now{};
+    return ::stat(path.c_str(), &now) == 0 && now.st_dev == file.st_dev &&
+           now.st_ino == file.st_ino;
+}
+
+void write_durably(const FileDescriptor& file, ConstBytes content, const char* action,
+                   const std::string& path)
+{
+    while (!content.empty()) {
+        const ssize_t count = ::write(file.number(), content.data(), content.size());
+        require_written(count >= 0 || errno == EINTR, action, path);
+        if (count > 0)
+            content = content.subspan(static_cast<std::size_t>(count));
+    }
+    require_written(::fsync(file.number()) == 0, action, path);
+}
+
+// A file that is about to lose its name. Otherwise its keys would stay in freed disk blocks.
+class OutgoingFile {
+public:
+    explicit OutgoingFile(const std::string& path) : path_(path), file_(open_to_overwrite(path)) {}
+
+    // A file that still has a name is somebody's backup.
+    void overwrite_if_nameless() const
+    {
+        struct stat status{};
+        if (file_.number() >= 0 && ::fstat(file_.number(), &status) == 0 && status.st_nlink == 0)
+            write_durably(file_, Secret(static_cast<std::size_t>(status.st_size)).bytes(),
+                          "overwrite the earlier version of", path_);
+    }
+
+private:
+    static int open_to_overwrite(const std::string& path)
+    {
+        struct stat status{};
+        if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+            return -1;
+        if ((status.st_mode & S_IWUSR) == 0)
+            ::chmod(path.c_str(), (status.st_mode & ACCESSPERMS) | S_IWUSR);
+        return ::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    }
+
+    std::string path_;
+    FileDescriptor file_;
+};
+
+} // namespace
+
+FileDescriptor::~FileDescriptor()
+{
+    if (number_ >= 0)
+        ::close(number_);
+}
+
+std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit)
+{
+    for (;;) {
+        // O_NONBLOCK keeps a named pipe from hanging the process.
+        const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+        if (file.number() < 0 && errno == ENOENT)
+            return std::nullopt;
+        struct stat status{};
+        if (file.number() < 0 || ::fstat(file.number(), &status) != 0)
+            throw_errno(Cause::source_unreadable, "open", path, errno);
+        Secret content = read_whole(file, status, path, limit);
+        // A file is overwritten only after it was replaced, so readers need no lock.
+        if (still_names(path, status))
+            return content;
+    }
+}
+
 Secret read_file(const std::string& path, std::size_t limit)
 {
     std::optional<Secret> content = read_file_if_present(path, limit);
@@ -96,34 +156,43 @@ Exposure exposure_of(const std::string& path, const std::string& directory)
                 fs::perms::none};
 }
 
-FileReplacement::FileReplacement(const std::string& path)
+FileReplacement::FileReplacement(const std::string& path, const CallLimits& limits)
     : path_(follow_links(path)),
       lock_(::open((path_ + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR))
 {
     require_written(lock_.number() >= 0, "create a lock file beside", path_);
-    while (::flock(lock_.number(), LOCK_EX) != 0)
-        require_written(errno == EINTR, "lock", path_);
+    const auto deadline = std::chrono::steady_clock::now() + limits.timeout;
+    while (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
+        require_written(errno == EWOULDBLOCK || errno == EINTR, "lock", path_);
+        const std::string lock = in_quotes(path_ + ".lock");
+        if (limits.is_cancelled())
+            throw Error(Cause::cancelled, "The wait for " + lock + " was cancelled.");
+        if (std::chrono::steady_clock::now() >= deadline)
+            throw Error(Cause::source_unwritable,
+                        "Another process did not release " + lock + " within " +
+                            std::to_string(limits.timeout.count()) + " ms.");
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
 }
 
 void FileReplacement::replace_with(ConstBytes content)
 {
     const std::string draft = path_ + ".new";
-    ::unlink(draft.c_str()); // left by a crash, perhaps with another mode
+    const OutgoingFile stale_draft(draft); // left by a crash, perhaps with another mode
+    ::unlink(draft.c_str());
+    stale_draft.overwrite_if_nameless();
+
     const FileDescriptor file(
         ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
     require_written(file.number() >= 0, "create", draft);
-    while (!content.empty()) {
-        const ssize_t count = ::write(file.number(), content.data(), content.size());
-        require_written(count >= 0 || errno == EINTR, "write", draft);
-        if (count > 0)
-            content = content.subspan(static_cast<std::size_t>(count));
-    }
-    require_written(::fsync(file.number()) == 0, "sync", draft);
+    write_durably(file, content, "write", draft);
+    const OutgoingFile replaced(path_);
     require_written(::rename(draft.c_str(), path_.c_str()) == 0, "replace", path_);
 
     const std::string parent = std::filesystem::path(path_).parent_path();
     const FileDescriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     require_written(directory.number() >= 0 && ::fsync(directory.number()) == 0, "sync", parent);
+    replaced.overwrite_if_nameless(); // no sooner, or a crash could bring it back as zeros
 }
 
 } // namespace tde

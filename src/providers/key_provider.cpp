@@ -33,27 +33,39 @@ Secret read_token(const std::string& path)
 // The same calls as the key services.
 class KeyringFile {
 public:
-    KeyringFile(std::string path, bool may_be_absent)
-        : path_(std::move(path)), may_be_absent_(may_be_absent)
+    KeyringFile(std::string path, bool may_be_absent, const CallLimits& limits)
+        : path_(std::move(path)), may_be_absent_(may_be_absent), limits_(limits)
     {
     }
 
     [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const
     {
-        return find(read(), name);
+        std::vector<Secret> keys;
+        if (std::optional<Secret> key = parse(find_keyring_line, read(), name))
+            keys.push_back(std::move(*key));
+        return keys;
     }
 
     [[nodiscard]] bool create(std::string_view name, const Secret& key) const
     {
-        FileReplacement replacement(path_);
+        FileReplacement replacement(path_, limits_);
         const Secret keyring = read();
-        if (!find(keyring, name).empty())
+        if (parse(find_keyring_line, keyring, name))
             return false;
         const Secret extended = add_keyring_line(keyring.bytes(), name, key);
         if (extended.bytes().size() > max_keyring_size)
             throw Error(Cause::source_unwritable, "Keyring " + in_quotes(path_) + " is full.");
         replacement.replace_with(extended.bytes());
         return true;
+    }
+
+    [[nodiscard]] bool destroy(std::string_view name) const
+    {
+        FileReplacement replacement(path_, limits_);
+        const std::optional<Secret> rest = parse(remove_keyring_lines, read(), name);
+        if (rest)
+            replacement.replace_with(rest->bytes());
+        return rest.has_value();
     }
 
     [[nodiscard]] std::string describe() const { return "keyring " + in_quotes(path_); }
@@ -65,20 +77,20 @@ private:
                               : read_file(path_, max_keyring_size);
     }
 
-    [[nodiscard]] std::vector<Secret> find(const Secret& keyring, std::string_view name) const
+    template <typename Parser>
+    [[nodiscard]] std::optional<Secret> parse(const Parser& parser, const Secret& keyring,
+                                              std::string_view name) const
     {
-        std::vector<Secret> keys;
         try {
-            if (std::optional<Secret> key = find_keyring_line(keyring.bytes(), name))
-                keys.push_back(std::move(*key));
+            return parser(keyring.bytes(), name);
         } catch (const Error& error) {
             throw Error(error.cause(), "In " + describe() + ", " + error.what() + ".");
         }
-        return keys;
     }
 
     std::string path_;
     bool may_be_absent_;
+    CallLimits limits_;
 };
 
 template <typename Use>
@@ -86,7 +98,8 @@ auto with_provider(const KeyProviders& settings, ProviderType type, bool is_crea
                    const Use& use)
 {
     if (type == ProviderType::file)
-        return use(KeyringFile(required(settings.keyring_file, "keyring_file"), is_creating));
+        return use(KeyringFile(required(settings.keyring_file, "keyring_file"), is_creating,
+                               settings.access.limits));
     if (type == ProviderType::vault) {
         const auto& vault = settings.vault;
         const std::string url = required(vault.url, "vault_url");
@@ -121,6 +134,12 @@ std::vector<Secret> fetch_namesakes(const KeyProviders& settings, ProviderType t
     });
 }
 
+// For SharedKeys. The address is no part of it, since a record proves a key right or wrong.
+std::string source_of(ProviderType type, std::string_view name)
+{
+    return "tde_heap " + std::to_string(static_cast<int>(type)) + " " + std::string(name);
+}
+
 bool has_wrapped(const Secret& principal_key, const KeyRecord& record)
 {
     Failure ignored;
@@ -147,11 +166,23 @@ bool KeyProviders::create_if_absent(ProviderType type, std::string_view name) co
     });
 }
 
+bool KeyProviders::destroy(ProviderType type, std::string_view name) const
+{
+    check_principal_name(name);
+    const auto forget = [&] {
+        if (access.shared != nullptr)
+            access.shared->forget(source_of(type, name));
+    };
+    forget(); // a call that fails may still have destroyed the key
+    const bool existed =
+        with_provider(*this, type, false, [&](auto&& provider) { return provider.destroy(name); });
+    forget(); // another process may have fetched it meanwhile
+    return existed;
+}
+
 Secret KeyProviders::principal_key_of(const KeyRecord& record) const
 {
-    // The address is no part of the source, since the record proves a key right or wrong.
-    const std::string source = "tde_heap " + std::to_string(static_cast<int>(record.provider())) +
-                               " " + std::string(record.principal_name());
+    const std::string source = source_of(record.provider(), record.principal_name());
     SharedKeys* shared = record.provider() != ProviderType::file ? access.shared : nullptr;
     if (std::optional<Secret> known = shared != nullptr ? shared->find(source) : std::nullopt;
         known && has_wrapped(*known, record))

@@ -47,8 +47,39 @@ std::vector<Secret> Kmip::fetch(std::string_view name)
 
 bool Kmip::create(std::string_view name, const Secret& key)
 {
-    call(kmip::register_request(name, key), kmip::parse_register_reply);
+    call(kmip::register_request(name, key), kmip::parse_acknowledgement);
     return true;
+}
+
+// False if it was destroyed before.
+bool Kmip::destroy_object(const std::string& identifier)
+{
+    const kmip::State state = call(kmip::state_request(identifier), kmip::parse_state_reply);
+    if (state == kmip::State::destroyed)
+        return false;
+    if (state == kmip::State::active)
+        call(kmip::revoke_request(identifier), kmip::parse_acknowledgement);
+    call(kmip::destroy_request(identifier), kmip::parse_acknowledgement);
+    return true;
+}
+
+bool Kmip::destroy(std::string_view name)
+{
+    bool existed = false;
+    for (;;) {
+        const std::vector<std::string> identifiers =
+            call(kmip::locate_request(name), kmip::parse_locate_reply);
+        bool found_live = false;
+        for (const std::string& identifier : identifiers)
+            found_live |= destroy_object(identifier);
+        existed |= found_live;
+        if (identifiers.size() < kmip::max_namesakes)
+            return existed;
+        if (!found_live)
+            throw Error(Cause::unsupported, "Destroyed keys named " + in_quotes(name) +
+                                                " fill the answer of " + description_ +
+                                                ", which may hide others.");
+    }
 }
 
 } // namespace tde

@@ -208,6 +208,8 @@ HttpReply send_http(const HttpRequest& request, const CallLimits& limits)
         transfer.set(CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
         transfer.set(CURLOPT_POSTFIELDS, request.body.data());
     }
+    if (request.is_delete)
+        transfer.set(CURLOPT_CUSTOMREQUEST, "DELETE");
     transfer.run();
     reply.content.shrink_to(reply.size);
     return {transfer.status(), std::move(reply.content)};

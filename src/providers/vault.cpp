@@ -43,8 +43,7 @@ Vault::Vault(std::string url, std::string_view mount, std::string_view token, st
     : limits_(limits)
 {
     url.erase(url.find_last_not_of('/') + 1);
-    request_.url =
-        url + "/v1" + escaped_path(without_outer_slashes(mount), Cause::not_configured) + "/data";
+    request_.url = url + "/v1" + escaped_path(without_outer_slashes(mount), Cause::not_configured);
     request_.tls.authority = std::move(authority);
     request_.headers = {header("X-Vault-Token", token, "The Vault token"),
                         "Content-Type: application/json"};
@@ -57,12 +56,16 @@ std::string Vault::describe() const
     return "Vault at " + host_of(request_.url);
 }
 
-template <typename Parse>
-auto Vault::call(std::string_view name, ConstBytes body, const Parse& parse) const
+HttpRequest Vault::request_for(const char* section, std::string_view name) const
 {
     HttpRequest request = request_;
-    request.url += escaped_path(name, Cause::bad_name);
-    request.body = body;
+    request.url += section + escaped_path(name, Cause::bad_name);
+    return request;
+}
+
+template <typename Parse>
+auto Vault::call(std::string_view name, const HttpRequest& request, const Parse& parse) const
+{
     const HttpReply reply = send_http(request, limits_);
     try {
         return parse(reply.status, reply.body.bytes());
@@ -75,14 +78,35 @@ auto Vault::call(std::string_view name, ConstBytes body, const Parse& parse) con
 std::vector<Secret> Vault::fetch(std::string_view name) const
 {
     std::vector<Secret> keys;
-    if (std::optional<Secret> key = call(name, {}, vault::parse_read_reply))
+    if (std::optional<Secret> key = call(name, request_for("/data", name), vault::parse_read_reply))
         keys.push_back(std::move(*key));
     return keys;
 }
 
 bool Vault::create(std::string_view name, const Secret& key) const
 {
-    return call(name, vault::create_request(key).bytes(), vault::parse_create_reply);
+    const Secret body = vault::create_request(key);
+    HttpRequest request = request_for("/data", name);
+    request.body = body.bytes();
+    return call(name, request, vault::parse_create_reply);
+}
+
+bool Vault::destroy(std::string_view name) const
+{
+    const auto exists = [&] {
+        return call(name, request_for("/data", name), vault::shows_any_version);
+    };
+    if (!exists())
+        return false;
+    HttpRequest request = request_for("/metadata", name);
+    request.is_delete = true;
+    call(name, request, vault::parse_destroy_reply);
+    // A version 1 engine serves our other calls, and reports success for this one too.
+    if (exists())
+        throw Error(Cause::not_configured,
+                    describe() + " still has key " + in_quotes(name) +
+                        " after deleting its metadata. The engine may not be KV version 2.");
+    return true;
 }
 
 } // namespace tde

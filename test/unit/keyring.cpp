@@ -1,6 +1,7 @@
 #include "tdeoutput/formats/keyring.hpp"
 
 #include "support.hpp"
+#include "tdeoutput/providers/files.hpp"
 #include "tdeoutput/providers/key_provider.hpp"
 
 #include <thread>
@@ -20,9 +21,16 @@ std::optional<Secret> find(const std::string& keyring, std::string_view name = "
 
 constexpr ProviderType file = ProviderType::file;
 
-KeyProviders file_provider(std::string_view path)
+constexpr CallLimits patient{std::chrono::minutes(5), [] { return false; }};
+
+KeyProviders file_provider(std::string_view path, const CallLimits& limits = patient)
 {
-    return {path, {}, {}, {}};
+    return {path, {}, {}, {limits, nullptr}};
+}
+
+std::string rest_of(std::istream&& stream)
+{
+    return {std::istreambuf_iterator<char>(std::move(stream).rdbuf()), {}};
 }
 
 } // namespace
@@ -122,4 +130,101 @@ TEST_CASE("a keyring that is damaged, too long or no file is left alone")
     fs::remove(path);
     fs::create_directory(path);
     CHECK(cause_of(create) == Cause::source_unreadable);
+}
+
+TEST_CASE("removing a key drops its lines, and keeps all else as it was typed")
+{
+    const std::string key = digits;
+    const std::string kept = "# main key\r\n\r\n  " + key + "\tmain key 2 \r\n";
+    const std::string keyring =
+        GENERATE_COPY(kept + key + " main key", "\xEF\xBB\xBF" + key + " main key\r\n" + kept,
+                      key + " main key\n" + kept + " 1" + key.substr(1) + "  main key \n");
+    CHECK(text_of(required(remove_keyring_lines(bytes_of(keyring), "main key")).bytes()) == kept);
+    CHECK_FALSE(remove_keyring_lines(bytes_of(keyring), "main"));
+    CHECK(cause_of([&] { remove_keyring_lines(bytes_of(keyring + "\nnonsense"), "main key"); }) ==
+          Cause::source_damaged);
+}
+
+TEST_CASE("the file provider destroys a key once, and no other")
+{
+    const Folder folder;
+    const std::string path = folder / "keyring";
+    const KeyProviders provider = file_provider(path);
+    CHECK(cause_of([&] { std::ignore = provider.destroy(file, "a"); }) == Cause::source_unreadable);
+    folder.write("keyring", bytes_of(std::string(digits) + " a\n" + digits + " b\n"));
+    CHECK(provider.destroy(file, "a"));
+    CHECK_FALSE(provider.destroy(file, "a"));
+    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::key_missing);
+    CHECK(copy_of(provider.fetch(file, "b").bytes()) == hex(digits));
+    CHECK(provider.destroy(file, "b"));
+    CHECK(provider.create_if_absent(file, "b"));
+}
+
+TEST_CASE("every replaced keyring is overwritten, unless it has another name")
+{
+    const Folder folder;
+    const std::string path = folder / "keyring";
+    const std::string content = std::string(digits) + " a\n";
+    const std::string zeros(content.size(), '\0');
+    folder.write("keyring", bytes_of(content));
+    folder.write("keyring.new", bytes_of(content));
+    fs::permissions(path, fs::perms::owner_read);
+    const bool has_backup = GENERATE(false, true);
+    if (has_backup)
+        fs::create_hard_link(path, folder / "backup");
+    std::ifstream replaced(path);
+    std::ifstream draft(path + ".new");
+
+    const bool is_destroying = GENERATE(false, true);
+    CHECK((is_destroying ? file_provider(path).destroy(file, "a")
+                         : file_provider(path).create_if_absent(file, "b")));
+    CHECK(rest_of(std::move(replaced)) == (has_backup ? content : zeros));
+    CHECK(rest_of(std::move(draft)) == zeros);
+}
+
+TEST_CASE("a reader never sees a keyring that is being overwritten")
+{
+    const Folder folder;
+    const std::string path = folder / "keyring";
+    const Buffer content(std::size_t{1} << 20, 'k'); // so that a read often spans a replacement
+    folder.write("keyring", content);
+    std::atomic<int> damaged = 0;
+    {
+        std::array<std::jthread, 8> readers;
+        for (std::jthread& reader : readers)
+            reader = std::jthread([&](const std::stop_token& stop) {
+                while (!stop.stop_requested())
+                    if (text_of(read_file(path, content.size()).bytes()) != text_of(content))
+                        ++damaged;
+            });
+        for (int i = 0; i < 20; ++i)
+            FileReplacement(path, patient).replace_with(content);
+    }
+    CHECK(damaged == 0);
+}
+
+TEST_CASE("the wait for another writer of the keyring can be cancelled, and has a limit")
+{
+    const Folder folder;
+    const std::string path = folder / "keyring";
+    const FileReplacement other_writer(path, patient);
+    const KeyProviders cancelled = file_provider(path, {patient.timeout, [] { return true; }});
+    CHECK(cause_of([&] { std::ignore = cancelled.destroy(file, "a"); }) == Cause::cancelled);
+    const KeyProviders hasty =
+        file_provider(path, {std::chrono::milliseconds(20), patient.is_cancelled});
+    CHECK_THROWS_WITH(hasty.create_if_absent(file, "a"),
+                      Catch::EndsWith("keyring.lock\" within 20 ms."));
+}
+
+TEST_CASE("destroying a service's key takes it out of shared memory, even if the call fails")
+{
+    SharedKeys shared{};
+    const KeyProviders unconfigured{{}, {}, {}, {patient, &shared}};
+    const Secret principal_key = Secret::random(32);
+    const KeyRecord record =
+        KeyRecord::wrap(1, Secret(32), {}, ProviderType::vault, "a", principal_key);
+    shared.put("tde_heap 2 a", principal_key);
+    CHECK(unconfigured.principal_key_of(record) == principal_key);
+    CHECK_THROWS(unconfigured.destroy(ProviderType::vault, "a"));
+    CHECK_THROWS(unconfigured.principal_key_of(record));
 }

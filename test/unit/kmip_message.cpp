@@ -57,6 +57,35 @@ TEST_CASE("a KMIP request has the bytes of version 1.0")
               "42007901 00000010  42009407 00000002 34320000 00000000"));
 }
 
+TEST_CASE("the KMIP requests that destroy a key have their operations and payloads")
+{
+    const auto ends_with = [](const Secret& request, const std::string& operation,
+                              const std::string& rest) {
+        const Buffer batch =
+            hex(item("0f01", item("5c05", operation) + item("7901", item("9407", "3432") + rest)));
+        return text_of(request.bytes()).ends_with(text_of(batch));
+    };
+    CHECK(ends_with(kmip::state_request("42"), "0000000b", item("0a07", "5374617465")));
+    CHECK(
+        ends_with(kmip::revoke_request("42"), "00000013", item("8101", item("8205", "00000006"))));
+    CHECK(ends_with(kmip::destroy_request("42"), "00000014", ""));
+}
+
+TEST_CASE("a KMIP key's state says whether to revoke it, and whether it is gone")
+{
+    using enum kmip::State;
+    const auto [code, state] = GENERATE(table<std::string, kmip::State>({{"1", inactive},
+                                                                         {"2", active},
+                                                                         {"3", inactive},
+                                                                         {"4", inactive},
+                                                                         {"5", destroyed},
+                                                                         {"6", destroyed}}));
+    const std::string attribute = item("0a07", "5374617465") + item("0b05", "0000000" + code);
+    CHECK(kmip::parse_state_reply(success(item("9407", "31") + item("0801", attribute))) == state);
+    CHECK(cause_of([] { kmip::parse_state_reply(success(item("9407", "31"))); }) ==
+          Cause::service_malformed);
+}
+
 TEST_CASE("KMIP replies give their size, identifiers and key")
 {
     const Buffer whole = reply_with_key();
@@ -66,7 +95,7 @@ TEST_CASE("KMIP replies give their size, identifiers and key")
           std::vector<std::string>{"1", "23"});
     CHECK(kmip::parse_locate_reply(success("")).empty());
     CHECK(kmip::parse_locate_reply(reply(item("7f05", "00000000"))).empty());
-    CHECK_NOTHROW(kmip::parse_register_reply(success(item("9407", "31"))));
+    CHECK_NOTHROW(kmip::parse_acknowledgement(success(item("9407", "31"))));
 }
 
 TEST_CASE("a KMIP failure is never an absent key")
@@ -77,7 +106,7 @@ TEST_CASE("a KMIP failure is never an absent key")
                                             {"0000000c", Cause::service_refused}}));
     const Buffer failure = reply(item("7f05", "00000001") + item("7e05", reason));
     CHECK(cause_of([&] { kmip::parse_locate_reply(failure); }) == cause);
-    CHECK(cause_of([&] { kmip::parse_register_reply(failure); }) == cause);
+    CHECK(cause_of([&] { kmip::parse_acknowledgement(failure); }) == cause);
     CHECK(cause_of_getting(failure) == cause);
 }
 
@@ -94,7 +123,7 @@ TEST_CASE("a KMIP reply of another shape is malformed")
         identifiers += item("9407", "31");
     CHECK(cause_of([&] { kmip::parse_locate_reply(success(identifiers)); }) ==
           Cause::service_malformed);
-    CHECK(cause_of([] { kmip::parse_register_reply(success("")); }) == Cause::service_malformed);
+    CHECK(cause_of([] { kmip::parse_acknowledgement(success("")); }) == Cause::service_malformed);
     CHECK(cause_of([] { kmip::reply_size(hex("42007801 00000000")); }) == Cause::service_malformed);
 }
 

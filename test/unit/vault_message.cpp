@@ -73,6 +73,22 @@ TEST_CASE("Vault says whether it made a key")
     CHECK(!vault::parse_create_reply(400, bytes_of(taken)));
 }
 
+TEST_CASE("a deleted key is still there to destroy, and another kind of secret is not")
+{
+    const auto shows = [](long status, const std::string& body) {
+        return vault::shows_any_version(status, bytes_of(body));
+    };
+    CHECK(shows(200, reply_with(R"("Zm9vYmFy")")));
+    CHECK(shows(404, R"({"data":{"data":null,"metadata":{"destroyed":false}}})"));
+    CHECK(!shows(404, R"({"errors":[]})"));
+    CHECK(cause_of([&] { shows(200, R"({"data":{"data":{"password":"x"},"metadata":{}}})"); }) ==
+          Cause::service_malformed);
+
+    CHECK_NOTHROW(vault::parse_destroy_reply(204, {}));
+    CHECK_THROWS_WITH(vault::parse_destroy_reply(403, {}), Catch::Contains("metadata path"));
+    CHECK(cause_of([] { vault::parse_destroy_reply(500, {}); }) == Cause::service_unavailable);
+}
+
 TEST_CASE("a reply from Vault without a proper key is malformed")
 {
     const std::string key = GENERATE("null", "7", "{}", R"("")", R"("Zm9")", R"("Zm9!")",

@@ -14,4 +14,7 @@ std::optional<Secret> find_keyring_line(ConstBytes keyring, std::string_view nam
 // The keyring with one more line. `keyring` may be empty.
 Secret add_keyring_line(ConstBytes keyring, std::string_view name, const Secret& key);
 
+// The keyring without the lines of that name, and otherwise as it was. Nothing if it has none.
+std::optional<Secret> remove_keyring_lines(ConstBytes keyring, std::string_view name);
+
 } // namespace tde

@@ -17,4 +17,10 @@ Secret create_request(const Secret& key);
 // False if the secret exists.
 bool parse_create_reply(long status, ConstBytes body);
 
+// For the reply to a read: true also if the key was deleted in a way that Vault can undo. Throws if
+// the secret is something other than a key.
+bool shows_any_version(long status, ConstBytes body);
+
+void parse_destroy_reply(long status, ConstBytes body);
+
 } // namespace tde::vault

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/providers/call_limits.hpp"
 
 #include <optional>
 #include <string>
@@ -38,9 +39,10 @@ Exposure exposure_of(const std::string& path, const std::string& directory);
 // Excludes other processes that replace the same file, for a read-modify-write.
 class FileReplacement {
 public:
-    explicit FileReplacement(const std::string& path);
+    FileReplacement(const std::string& path, const CallLimits& limits);
 
     // Readers see the old or the new content, also after a crash. The new file has mode 0600.
+    // The old one is then overwritten, unless it has another name or belongs to another user.
     void replace_with(ConstBytes content);
 
 private:

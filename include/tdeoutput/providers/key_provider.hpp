@@ -25,6 +25,9 @@ struct KeyProviders {
     // False if the key was there already. A key is never overwritten.
     [[nodiscard]] bool create_if_absent(ProviderType type, std::string_view name) const;
 
+    // Removes the key for good, with every version and namesake. False if there is no such key.
+    [[nodiscard]] bool destroy(ProviderType type, std::string_view name) const;
+
     // The principal key that the record names, and that proves to have wrapped it.
     [[nodiscard]] Secret principal_key_of(const KeyRecord& record) const;
 

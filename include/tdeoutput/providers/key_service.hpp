@@ -14,13 +14,16 @@ public:
     [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const;
     // False if the name is taken.
     [[nodiscard]] bool create(std::string_view name, const Secret& key) const;
+    // With all versions, also deleted ones that could be restored. False if there is none.
+    [[nodiscard]] bool destroy(std::string_view name) const;
     [[nodiscard]] std::string describe() const;
 
 private:
+    [[nodiscard]] HttpRequest request_for(const char* section, std::string_view name) const;
     template <typename Parse>
-    auto call(std::string_view name, ConstBytes body, const Parse& parse) const;
+    auto call(std::string_view name, const HttpRequest& request, const Parse& parse) const;
 
-    HttpRequest request_; // its URL lacks the key's name
+    HttpRequest request_; // its URL ends with the mount path
     CallLimits limits_;
 };
 
@@ -33,11 +36,14 @@ public:
     [[nodiscard]] std::vector<Secret> fetch(std::string_view name);
     // Always true: the caller has seen that the name is free.
     [[nodiscard]] bool create(std::string_view name, const Secret& key);
+    // Every key of that name. False if there is none.
+    [[nodiscard]] bool destroy(std::string_view name);
     [[nodiscard]] std::string describe() const { return description_; }
 
 private:
     template <typename Parse>
     auto call(const Secret& request, const Parse& parse);
+    bool destroy_object(const std::string& identifier);
 
     std::string description_;
     TlsConnection connection_;

@@ -3,19 +3,14 @@
 #pragma once
 
 #include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/providers/call_limits.hpp"
 
-#include <chrono>
 #include <string>
 #include <vector>
 
 namespace tde {
 
 inline constexpr std::size_t max_reply_size = std::size_t{256} << 10;
-
-struct CallLimits {
-    std::chrono::milliseconds timeout;
-    bool (*is_cancelled)();
-};
 
 // Empty for the system's authorities, for no client certificate, and for a key in its file.
 struct TlsFiles {
@@ -29,6 +24,7 @@ struct HttpRequest {
     TlsFiles tls;
     std::vector<std::string> headers;
     ConstBytes body; // makes it a POST
+    bool is_delete = false;
 };
 
 struct HttpReply {
