@@ -41,19 +41,13 @@ bool open_value(RowChange& change, int /*column*/, const varatt_external& pointe
                 ToastValue& value)
 {
     Stream& stream = change.stream;
-    const Bytes stored = value.stored();
-    value.size = 0;
-    for (std::size_t at = 0, number = 0; at < stored.size(); at += TOAST_MAX_CHUNK_SIZE, ++number) {
-        const Bytes sealed =
-            stored.subspan(at, std::min<std::size_t>(TOAST_MAX_CHUNK_SIZE, stored.size() - at));
-        std::uint8_t* plain = sealed.data() + Envelope::header_size;
-        if (!keys::open(stream.tde_heap_keys, Envelope::chunk_context(pointer.va_valueid, number),
-                        sealed, plain, stream.failure))
-            return false;
-        memmove(&stored[value.size], plain, sealed.size() - Envelope::overhead);
-        value.size += sealed.size() - Envelope::overhead;
-    }
-    return true;
+    const std::optional<std::size_t> size = open_chunks(
+        value.stored(), TOAST_MAX_CHUNK_SIZE, pointer.va_valueid,
+        [&](ConstBytes context, ConstBytes sealed, std::uint8_t* out) {
+            return keys::open(stream.tde_heap_keys, context, sealed, out, stream.failure);
+        });
+    value.size = size.value_or(0);
+    return size.has_value();
 }
 
 } // namespace

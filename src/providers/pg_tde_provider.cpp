@@ -1,28 +1,28 @@
 #include "tdeoutput/providers/pg_tde_provider.hpp"
 
+#include "tdeoutput/formats/pg_tde_options.hpp"
 #include "tdeoutput/providers/files.hpp"
 #include "tdeoutput/providers/key_service.hpp"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 namespace tde::pg_tde {
 namespace {
 
 constexpr std::size_t max_keyring_size = std::size_t{64} << 20; // over 200,000 keys
 constexpr std::size_t max_option_file_size = std::size_t{1} << 20;
-constexpr std::size_t max_option_size = 1024;
 constexpr std::size_t used_key_size = sizeof(WrappedKey);
 
-Secret read_indirect_option(const nlohmann::json& option, const CallLimits& limits)
+Secret read_indirect_option(const Option& option, const CallLimits& limits)
 {
-    if (option.at("type") == "file") {
+    if (option.kind == Option::file) {
         try {
-            return read_file(option.at("path").get<std::string>(), max_option_file_size);
+            return read_file(option.text, max_option_file_size);
         } catch (const Error& error) {
             throw Error(Cause::not_configured, error.what()); // no key is lost with this file
         }
     }
-    const std::string url = option.at("url").get<std::string>();
+    const std::string& url = option.text;
     HttpReply reply = send_http({url, {}, {}, {}}, limits);
     if (reply.status / 100 != 2)
         throw Error(Cause::service_unavailable, "Asked for an option of a key provider, " +
@@ -31,28 +31,13 @@ Secret read_indirect_option(const nlohmann::json& option, const CallLimits& limi
     return std::move(reply.body);
 }
 
-// An option is a string, a number, or an object that says which file or URL has its value.
 std::string read_option(const Provider& provider, const char* name, const CallLimits& limits,
                         bool is_optional = false)
 {
-    try {
-        const nlohmann::json option =
-            nlohmann::json::parse(provider.options).value(name, nlohmann::json());
-        if (option.is_null() && is_optional)
-            return {};
-        if (option.is_number())
-            return option.dump();
-        if (!option.is_object())
-            return option.get<std::string>();
-        const Secret content = read_indirect_option(option, limits);
-        const std::string_view value = c_string_in(content.bytes()).substr(0, max_option_size);
-        return std::string(value.substr(0, value.find_first_of(" \t\r\n")));
-    } catch (const nlohmann::json::exception&) {
-        // The library's message quotes the options, which may hold a token.
-        throw Error(Cause::source_damaged, "The options of key provider " +
-                                               in_quotes(provider.name) + " have no valid " +
-                                               in_quotes(name) + ".");
-    }
+    const Option option = parse_option(provider, name, is_optional);
+    if (option.kind == Option::value)
+        return option.text;
+    return std::string(option_value_in(read_indirect_option(option, limits).bytes()));
 }
 
 struct Answer {
