@@ -41,7 +41,7 @@ public:
     [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const
     {
         std::vector<Secret> keys;
-        if (std::optional<Secret> key = parse(find_keyring_line, read(), name))
+        if (std::optional<Secret> key = parse(find_keyring_line, read_for(name), name))
             keys.push_back(std::move(*key));
         return keys;
     }
@@ -75,6 +75,17 @@ private:
     {
         return may_be_absent_ ? read_file_if_present(path_, max_keyring_size).value_or(Secret(0))
                               : read_file(path_, max_keyring_size);
+    }
+
+    // Whoever restores a backup without its keyring must learn which key to look for.
+    [[nodiscard]] Secret read_for(std::string_view name) const
+    {
+        try {
+            return read();
+        } catch (const Error& error) {
+            throw Error(error.cause(), std::string(error.what()) + " Principal key " +
+                                           in_quotes(name) + " is needed from it.");
+        }
     }
 
     template <typename Parser>
