@@ -36,21 +36,33 @@ CREATE FUNCTION tde_heap.set_principal_key(name text) RETURNS void
 CREATE FUNCTION tde_heap.discard_damaged_row(relation regclass, place tid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_discard_damaged_row';
 
+CREATE FUNCTION tde_heap.destroy_principal_key(name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_destroy_principal_key';
+
+CREATE FUNCTION tde_heap.wait_for_erasure(timeout interval DEFAULT '1 minute') RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_wait_for_erasure';
+
+CREATE FUNCTION tde_heap.rekey(relation regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_rekey';
+
+CREATE FUNCTION tde_heap.cancel_rekey(relation regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_cancel_rekey';
+
 CREATE FUNCTION tde_heap.stored_keys()
-    RETURNS TABLE (key_id text, tablespace oid, relfilenode oid, principal_key text,
+    RETURNS TABLE (key_id text, relation regclass, state text, needed_by text, principal_key text,
                    key_provider text)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'tde_heap_stored_keys';
+CREATE VIEW tde_heap.keys AS SELECT * FROM tde_heap.stored_keys();
 
-CREATE VIEW tde_heap.keys AS
-    SELECT k.key_id,
-           c.oid::regclass AS relation,
-           CASE WHEN c.oid IS NULL THEN 'retired' ELSE 'active' END AS state,
-           k.principal_key,
-           k.key_provider
-    FROM tde_heap.stored_keys() k
-    LEFT JOIN pg_class c
-        ON c.reltablespace = k.tablespace AND c.relfilenode = k.relfilenode AND c.relfilenode <> 0
-        AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'tde_heap');
+CREATE FUNCTION tde_heap.rekeyings()
+    RETURNS TABLE (relation regclass, phase text, blocks_done bigint, blocks_total bigint,
+                   last_error text)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'tde_heap_rekeyings';
+CREATE VIEW tde_heap.rekey_progress AS SELECT * FROM tde_heap.rekeyings();
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA tde_heap FROM PUBLIC;
-REVOKE ALL ON tde_heap.key_store, tde_heap.keys FROM PUBLIC;
+REVOKE ALL ON tde_heap.key_store, tde_heap.keys, tde_heap.rekey_progress FROM PUBLIC;
+
+-- Neither shows any part of a key.
+GRANT EXECUTE ON FUNCTION tde_heap.stored_keys(), tde_heap.rekeyings() TO pg_monitor;
+GRANT SELECT ON tde_heap.keys, tde_heap.rekey_progress TO pg_monitor;

@@ -1,11 +1,15 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
+#include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
+#include "tdeoutput/workers/commands.hpp"
+#include "tdeoutput/workers/launcher.hpp"
+#include "tdeoutput/workers/pg_tde_copies.hpp"
 
 extern "C" {
 #include "replication/output_plugin.h"
@@ -57,6 +61,10 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
     if (process_shared_preload_libraries_in_progress) {
         previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
         previous_shmem_startup = std::exchange(shmem_startup_hook, start_shared_memory);
+        tde::heap::watch_dropped_files();
+        tde::workers::keep_freed_pg_tde_keys();
+        tde::workers::watch_commands();
+        tde::workers::register_launcher();
     } else {
         tde::pg::attach_shared_memory(false); // first: if it fails, the load can be tried again
         tde::decode::intercept_wal_records();

@@ -13,8 +13,8 @@ use Twins;
 use Undecodable qw(is_undecodable);
 
 sub new_twins {
-    my ($database) = @_;
-    my $twins = Twins->new('pg_tde', database => $database);
+    my ($database, %options) = @_;
+    my $twins = Twins->new('pg_tde', database => $database, %options);
 
     $twins->run('CREATE TABLE intact (v text); CREATE PUBLICATION others FOR TABLE intact');
     return $twins;
@@ -80,8 +80,9 @@ sub old_keys {
     return;
 }
 
+# With the preload, these two keys would be kept.
 sub erased_key {
-    my $twins = new_twins('erased');
+    my $twins = new_twins('erased', without => 'pg_tde_preloaded');
 
     $twins->run('CREATE TABLE t (id int PRIMARY KEY, v text)');
     my $restore = back_up_key_files($twins);
@@ -104,7 +105,7 @@ SQL
 }
 
 sub ambiguous_key {
-    my $twins = new_twins('ambiguous');
+    my $twins = new_twins('ambiguous', without => 'pg_tde_preloaded');
 
     $twins->run('CREATE TABLE t (n int); CREATE TABLE alike (n int)');
     my $restore = back_up_key_files($twins);

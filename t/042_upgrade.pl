@@ -4,13 +4,15 @@ use warnings;
 
 use File::Basename qw(dirname);
 use File::Spec;
+use Background qw(wait_until);
+use Keys qw(finish_rekeying is_erased set_rate);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(fails_like create_samples change_samples contents);
 use Test::More;
 
 my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
-my $keys = 'SELECT * FROM tde_heap.keys ORDER BY key_id';
+my $keys = "SELECT * FROM tde_heap.keys WHERE state = 'active' ORDER BY key_id";
 
 sub stopped_node {
     my ($name, %options) = @_;
@@ -53,6 +55,9 @@ CREATE UNLOGGED TABLE unlogged USING tde_heap AS SELECT 'kept' AS note;
 SQL
     create_samples($old, 'postgres');
     $old->safe_psql('postgres', "SELECT tde_heap.set_principal_key('second')");
+    set_rate($old, rekey => '8kB');
+    $old->safe_psql('postgres', "SELECT tde_heap.rekey('documents')");
+    wait_until($old, 'postgres', 'SELECT blocks_done > 0 FROM tde_heap.rekey_progress');
     my ($rows, $old_keys) = (contents($old, 'postgres'), $old->safe_psql('postgres', $keys));
     $old->stop;
 
@@ -61,6 +66,8 @@ SQL
     is(contents($new, 'postgres'), $rows, 'the rows are there');
     is($new->safe_psql('postgres', 'TABLE unlogged'), 'kept', 'unlogged ones too');
     is($new->safe_psql('postgres', $keys), $old_keys, 'under the same keys');
+    finish_rekeying($new, 'postgres');
+    ok(is_erased($new, 'postgres'), 'a re-keying that was under way is finished');
     fails_like(
         $new, 'postgres',
         'REFRESH MATERIALIZED VIEW tde_heap.key_store WITH NO DATA',

@@ -8,7 +8,7 @@ use Test::More;
 
 my $node = encrypted_node('guarded', conf => 'allow_in_place_tablespaces = on');
 my $store = 'tde_heap.key_store';
-my $keys = 'TABLE tde_heap.keys ORDER BY key_id';
+my $keys = "SELECT * FROM tde_heap.keys WHERE state = 'active' ORDER BY key_id";
 
 $node->safe_psql('db', <<'SQL');
 CREATE ROLE alice;

@@ -84,8 +84,8 @@ write_rows(300);
 subscriber_matches('after rotations, rewrites and TRUNCATE too');
 
 my %published = map { $_ => 1 } split /\n/, $publisher->safe_psql('db', $all_keys);
-my @subscribed = split /\n/, $subscriber->safe_psql('db', $all_keys);
-is(scalar @subscribed, 4, 'the subscriber has a key for each file that it made');
+my @subscribed = split /\n/, $subscriber->safe_psql('db', "$all_keys WHERE state = 'active'");
+is(scalar @subscribed, 2, 'the subscriber has a key for each table');
 is_deeply([ grep { $published{$_} } @subscribed ], [], "and none of the publisher's");
 
 done_testing();

@@ -25,6 +25,7 @@ KeyRecord KeyRecord::wrap(KeyId id, const Secret& key, Storage storage, Provider
     record.bytes_[1] = static_cast<std::uint8_t>(provider);
     record.bytes_[2] = static_cast<std::uint8_t>(principal_name.size());
     record.set_storage(storage);
+    record.set_status({});
     Gcm cipher(principal_key.bytes());
     Envelope::seal(cipher, id, bytes_at(&id, sizeof id), key.bytes().first(Gcm::key_size),
                    &record.bytes_[envelope_offset]);
@@ -38,7 +39,21 @@ std::optional<KeyRecord> KeyRecord::parse(ConstBytes bytes) noexcept
         return std::nullopt;
     KeyRecord record;
     std::ranges::copy(bytes, record.bytes_.begin());
+    if (const KeyState state = record.status().state;
+        state < KeyState::active || state > KeyState::retired)
+        return std::nullopt;
     return record;
+}
+
+void KeyRecord::erase() noexcept
+{
+    std::fill(&bytes_[secret_offset], &bytes_[status_offset], 0);
+}
+
+bool KeyRecord::is_erased() const noexcept
+{
+    return std::all_of(&bytes_[secret_offset], &bytes_[status_offset],
+                       [](std::uint8_t byte) { return byte == 0; });
 }
 
 Secret KeyRecord::unwrap(const Secret& principal_key) const

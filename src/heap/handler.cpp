@@ -38,7 +38,7 @@ void create_file(Relation relation, const pg::Locator* file, char persistence,
 void copy_file(Relation relation, const pg::Locator* file)
 {
     if (has_stored_key(relation, relation->rd_rel->relpersistence))
-        keys::move_key(relation, pg::file_id(*file));
+        keys::move_keys(relation, pg::file_id(*file));
     plain_heap().relation_copy_data(relation, file);
 }
 

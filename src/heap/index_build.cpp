@@ -2,6 +2,7 @@
 // have it "index" each row's ctid, and compute the real entry from the decrypted row.
 
 #include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/plaintext_files.hpp"
 
 extern "C" {
 #include "access/amapi.h"
@@ -111,6 +112,7 @@ double build_range(Relation table, Relation index, IndexInfo* info, bool allow_s
                    bool any_visible, bool reports_progress, BlockNumber start, BlockNumber count,
                    IndexBuildCallback callback, void* callback_state, TableScanDesc scan)
 {
+    note_plaintext_file(pg::file_of(index));
     Build build(table, index, info);
     build.callback = callback;
     build.callback_state = callback_state;

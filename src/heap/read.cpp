@@ -2,23 +2,40 @@
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/pages.hpp"
 
 namespace tde::heap {
 namespace {
 
-void point_at(HeapTupleData& tuple, Buffer buffer, OffsetNumber offset)
+struct RowCopy {
+    void take(const HeapTupleData& stored)
+    {
+        tuple = stored;
+        tuple.t_len = std::min<uint32>(stored.t_len, space.size());
+        tuple.t_data =
+            static_cast<HeapTupleHeader>(memcpy(space.data(), stored.t_data, tuple.t_len));
+    }
+
+    HeapTupleData tuple;
+    alignas(MAXIMUM_ALIGNOF) std::array<std::uint8_t, BLCKSZ> space;
+};
+
+// True if the page has another envelope than the copy had.
+bool copy_again(Relation relation, RowCopy& copy)
 {
-    Page page = BufferGetPage(buffer);
-    tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
-    tuple.t_data =
-        reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+    LockedRow stored(relation, copy.tuple.t_self);
+    const bool differs =
+        !std::ranges::equal(keys::envelope_of(&stored.tuple), keys::envelope_of(&copy.tuple));
+    if (differs)
+        copy.take(stored.tuple);
+    stored.release();
+    return differs;
 }
 
-// The caller holds a pin and no buffer lock, since a key may have to be read.
 HeapTuple open_stored_row(Relation relation, HeapTuple stored, MemoryContext memory)
 {
     Failure failure;
-    HeapTuple row = keys::open_row(keys::KeyCache::of_backend(), stored, memory, failure);
+    HeapTuple row = open_pinned_row(relation, *stored, memory, failure);
     if (row != nullptr) [[likely]]
         return row;
     pg::raise(failure,
@@ -69,7 +86,7 @@ bool step_within_page(HeapScanDesc scan, TupleTableSlot* slot)
         scan->rs_cindex + 1 >= scan->rs_ntuples || is_toast(relation))
         return false;
     const OffsetNumber offset = scan->rs_vistuples[++scan->rs_cindex];
-    point_at(scan->rs_ctup, scan->rs_cbuf, offset);
+    pg::point_at(scan->rs_ctup, BufferGetPage(scan->rs_cbuf), offset);
     ItemPointerSetOffsetNumber(&scan->rs_ctup.t_self, offset);
     pgstat_count_heap_getnext(relation);
 
@@ -199,7 +216,21 @@ LockedRow::LockedRow(Relation relation, ItemPointerData position)
                        ItemPointerGetBlockNumber(&position), offset));
     tuple.t_self = position;
     tuple.t_tableOid = RelationGetRelid(relation);
-    point_at(tuple, buffer, offset);
+    pg::point_at(tuple, page, offset);
+}
+
+// A re-keying, or its replay, overwrites envelopes under our pin. A copy that it tore fails
+// authentication, so only then is the page locked.
+HeapTuple open_pinned_row(Relation relation, const HeapTupleData& stored, MemoryContext memory,
+                          Failure& failure)
+{
+    RowCopy copy;
+    copy.take(stored);
+    HeapTuple row = nullptr;
+    do
+        row = keys::open_row(keys::KeyCache::of_backend(), &copy.tuple, memory, failure);
+    while (row == nullptr && copy_again(relation, copy));
+    return row;
 }
 
 HeapTuple read_row(Relation relation, ItemPointerData position)

@@ -30,8 +30,8 @@ Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
                 errmsg("table \"%s\" has no live row at that position",
                        RelationGetRelationName(table)));
     Failure failure;
-    const bool is_readable = keys::open_row(keys::KeyCache::of_backend(), &stored,
-                                            CurrentMemoryContext, failure) != nullptr;
+    const bool is_readable =
+        heap::open_pinned_row(table, stored, CurrentMemoryContext, failure) != nullptr;
     ReleaseBuffer(buffer);
     if (is_readable)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -4,6 +4,7 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/old_value_log.hpp"
+#include "tdeoutput/pg/pages.hpp"
 
 extern "C" {
 #include "access/toast_internals.h"
@@ -48,6 +49,24 @@ const char* name_of_owner(Relation toast)
     return name;
 }
 
+// A re-keying overwrites chunks in place, and may retire the key of our copy before we have read
+// it.
+template <typename Use>
+bool use_copy(ConstBytes stored, Buffer buffer, const Use& use)
+{
+    std::array<std::uint8_t, TOAST_MAX_CHUNK_SIZE> copy;
+    for (bool is_first = true;; is_first = false) {
+        LockBuffer(buffer, BUFFER_LOCK_SHARE);
+        const bool is_new = is_first || memcmp(copy.data(), stored.data(), stored.size()) != 0;
+        std::ranges::copy(stored, copy.begin());
+        LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+        if (!is_new)
+            return false;
+        if (use(ConstBytes(copy).first(stored.size())))
+            return true;
+    }
+}
+
 // Calls `use(number, sealed, failure)` for chunks `first` to `last` of a value of `size` bytes.
 template <typename Use>
 void for_each_chunk(Relation toast, Oid value_id, std::size_t size, int32 first, int32 last,
@@ -79,7 +98,8 @@ void for_each_chunk(Relation toast, Oid value_id, std::size_t size, int32 first,
                    is_null || VARATT_IS_EXTENDED(content) ||
                    VARSIZE(content) != VARHDRSZ + expected) {
             failure.set(Cause::row_damaged, "The chunk has the wrong size.");
-        } else if (use(number, bytes_at(VARDATA(content), expected), failure)) {
+        } else if (use_copy(bytes_at(VARDATA(content), expected), pg::buffer_of(scan),
+                            [&](ConstBytes sealed) { return use(number, sealed, failure); })) {
             continue;
         }
         pg::raise(failure, psprintf("could not read chunk %d of TOAST value %u of table \"%s\"",
@@ -204,6 +224,7 @@ Datum store_value(Relation table, const varlena* value, const varlena* old_point
 
 void log_value(const varatt_external& pointer)
 {
+    GetCurrentTransactionId(); // a key that we copy is kept for the ids that exist when it retires
     const std::size_t size = VARATT_EXTERNAL_GET_EXTSIZE(pointer);
     Relation toast = table_open(pointer.va_toastrelid, AccessShareLock);
     for_each_chunk(toast, pointer.va_valueid, size, 0, chunk_holding(size - 1),
@@ -212,6 +233,21 @@ void log_value(const varatt_external& pointer)
                        return true;
                    });
     table_close(toast, AccessShareLock);
+}
+
+std::optional<SealedChunk> chunk_in(Relation toast, HeapTuple tuple)
+{
+    std::array<Datum, content_column> values{};
+    std::array<bool, content_column> nulls{};
+    heap_deform_tuple(tuple, RelationGetDescr(toast), values.data(), nulls.data());
+    varlena* content = pg::as_varlena(values[content_column - 1]);
+    const char* end = reinterpret_cast<const char*>(tuple->t_data) + tuple->t_len;
+    if (HeapTupleHasNulls(tuple) || content == nullptr || VARATT_IS_EXTENDED(content) ||
+        reinterpret_cast<const char*>(content) + VARSIZE(content) != end)
+        return std::nullopt;
+    return SealedChunk{Envelope::chunk_context(DatumGetObjectId(values[value_column - 1]),
+                                               DatumGetInt32(values[number_column - 1])),
+                       bytes_at(VARDATA(content), VARSIZE(content) - VARHDRSZ)};
 }
 
 void add_toast_reading(TableAmRoutine& routine)

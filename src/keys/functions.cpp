@@ -1,6 +1,7 @@
-// The SQL functions of extension tde_heap.
+// The SQL functions that make, set, list and guard keys.
 
 #include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -17,11 +18,25 @@ TDE_SQL_FUNCTION(tde_heap_refuse_refresh);
 TDE_SQL_FUNCTION(tde_heap_guard_refresh);
 }
 
-namespace {
-
 using namespace tde;
 
-const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
+namespace {
+
+const char* name_of(KeyState state)
+{
+    switch (state) {
+    case KeyState::queued:
+        return "queued";
+    case KeyState::superseded:
+        return "superseded";
+    default:
+        return "active";
+    }
+}
+
+} // namespace
+
+const char* keys::key_name_argument(FunctionCallInfo fcinfo, const char* function)
 {
     settings::require_preloaded();
     PreventCommandIfReadOnly(function);
@@ -31,11 +46,9 @@ const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
     return text_to_cstring(PG_GETARG_TEXT_PP(0));
 }
 
-} // namespace
-
 Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
 {
-    const char* name = key_name_argument(fcinfo, "tde_heap.create_principal_key()");
+    const char* name = keys::key_name_argument(fcinfo, "tde_heap.create_principal_key()");
     if (!keys::create_principal_key(name))
         ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
     PG_RETURN_VOID();
@@ -43,7 +56,7 @@ Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
 
 Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
 {
-    keys::set_principal_key(key_name_argument(fcinfo, "tde_heap.set_principal_key()"));
+    keys::set_principal_key(keys::key_name_argument(fcinfo, "tde_heap.set_principal_key()"));
     PG_RETURN_VOID();
 }
 
@@ -51,20 +64,23 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
     Relation store = keys::open_key_store(AccessShareLock);
-    keys::KeyScan scan(store, GetActiveSnapshot());
-    while (const std::optional<keys::StoredKey> key = scan.next()) {
-        const KeyRecord& record = key->record;
-        if (record.id() == KeyRecord::principal_id)
-            continue;
+    const keys::Inventory inventory(store, GetActiveSnapshot());
+    table_close(store, AccessShareLock);
+    for (const keys::StoredKey& key : inventory.keys()) {
+        const KeyRecord& record = key.record;
+        const Oid table = inventory.table_of(record);
+        const bool is_retired = !OidIsValid(table);
         const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
         result.add(
             {CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
-             ObjectIdGetDatum(record.storage().tablespace),
-             ObjectIdGetDatum(record.storage().file_number),
+             is_retired ? std::nullopt : std::optional(ObjectIdGetDatum(table)),
+             CStringGetTextDatum(is_retired ? "retired" : name_of(record.status().state)),
+             pg::text_or_null(is_retired
+                                  ? pg::name_slots_before(MyDatabaseId, keys::needed_until(record))
+                                  : "table"),
              CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8)),
              CStringGetTextDatum(settings::name_of(record.provider()))});
     }
-    table_close(store, AccessShareLock);
     PG_RETURN_VOID();
 }
 

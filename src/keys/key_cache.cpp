@@ -26,7 +26,8 @@ void KeyCache::make_backend_cache()
 void KeyCache::remember(const StoredKey& key)
 {
     records_.insert_or_assign(key.record.id(), key.record);
-    places_.insert_or_assign(key.record.storage(), Place{key.record.id(), key.position});
+    if (key.record.status().takes_writes())
+        places_.insert_or_assign(key.record.storage(), Place{key.record.id(), key.position});
 }
 
 // One pass serves all tables. A live row is better than any other version of it, which may be
@@ -42,6 +43,8 @@ void KeyCache::read_store(Snapshot snapshot)
     KeyScan scan(store, snapshot);
     while (const std::optional<StoredKey> key = scan.next())
         pg::run_core("could not read tde_heap's keys", [&] {
+            if (key->record.is_erased())
+                return;
             if (sees_only_live_rows)
                 remember(*key);
             else
@@ -103,12 +106,13 @@ KeyId KeyCache::key_of(Storage storage, Relation relation)
         const auto found = places_.find(storage);
         if (found == places_.end())
             continue;
-        // File numbers are reused, so what we remember may be a dropped or aborted table's key.
+        // What we remember may be superseded or, since file numbers are reused, another table's.
         const Place place = found->second;
         Relation store = open_key_store(AccessShareLock);
         const std::optional<KeyRecord> record = read_key_at(store, place.position);
         table_close(store, AccessShareLock);
-        if (record && record->id() == place.id && record->storage() == storage)
+        if (record && record->id() == place.id && record->storage() == storage &&
+            record->status().takes_writes())
             return place.id;
     }
     ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),

@@ -1,6 +1,8 @@
 #include "tdeoutput/keys/key_store.hpp"
 
+#include "tdeoutput/pg/pages.hpp"
 #include "tdeoutput/pg/rows.hpp"
+#include "tdeoutput/pg/worker_requests.hpp"
 
 extern "C" {
 #include "catalog/dependency.h"
@@ -10,14 +12,20 @@ extern "C" {
 namespace tde::keys {
 namespace {
 
-KeyRecord parse_row(Relation store, HeapTuple tuple)
+// Empty if the row is damaged.
+Bytes payload_of(Relation store, HeapTuple tuple)
 {
     bool is_null = true;
-    const Datum datum = heap_getattr(tuple, 1, RelationGetDescr(store), &is_null);
-    std::optional<KeyRecord> record;
-    if (const varlena* payload = pg::as_varlena(datum);
-        !is_null && VARSIZE_ANY(payload) < tuple->t_len)
-        record = KeyRecord::parse(bytes_at(VARDATA_ANY(payload), VARSIZE_ANY_EXHDR(payload)));
+    varlena* payload = pg::as_varlena(heap_getattr(tuple, 1, RelationGetDescr(store), &is_null));
+    if (is_null || VARSIZE_ANY(payload) + tuple->t_data->t_hoff > tuple->t_len)
+        return {};
+    return bytes_at(VARDATA_ANY(payload), VARSIZE_ANY_EXHDR(payload));
+}
+
+// The caller has locked the page.
+KeyRecord parse_row(Relation store, HeapTuple tuple)
+{
+    const std::optional<KeyRecord> record = KeyRecord::parse(payload_of(store, tuple));
     if (!record)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("row (%u,%u) of tde_heap.key_store is not valid",
@@ -25,6 +33,47 @@ KeyRecord parse_row(Relation store, HeapTuple tuple)
                        ItemPointerGetOffsetNumber(&tuple->t_self)),
                 errhint("It is damaged, or a later release of tdeoutput wrote it."));
     return *record;
+}
+
+KeyRecord parse_pinned_row(Relation store, HeapTuple tuple, Buffer buffer)
+{
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    const KeyRecord record = parse_row(store, tuple);
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    return record;
+}
+
+// Nobody who wants a key looks at a row whose deletion has committed, whatever their snapshot.
+bool is_dead(HeapTupleData tuple, Buffer buffer)
+{
+    pg::point_at(tuple, BufferGetPage(buffer), ItemPointerGetOffsetNumber(&tuple.t_self));
+    TransactionId dead_after = InvalidTransactionId;
+    const HTSV_Result state = HeapTupleSatisfiesVacuumHorizon(&tuple, buffer, &dead_after);
+    return state == HEAPTUPLE_DEAD || state == HEAPTUPLE_RECENTLY_DEAD;
+}
+
+// Pruning leaves the bytes of removed rows, and old copies of the rows that it moves.
+bool scrub_page(Relation store, Buffer buffer, Page page, std::span<const KeyId> doomed)
+{
+    const Bytes bytes = bytes_at(page, BLCKSZ);
+    std::array<std::uint8_t, BLCKSZ> clean{};
+    std::ranges::copy(bytes.first(reinterpret_cast<PageHeader>(page)->pd_lower), clean.begin());
+    pg::for_each_tuple(store, BufferGetBlockNumber(buffer), page, [&](HeapTupleData& tuple) {
+        const auto clean_copy_of = [&](ConstBytes part) {
+            return &clean[part.data() - bytes.data()];
+        };
+        const ConstBytes row = bytes_at(tuple.t_data, tuple.t_len);
+        std::ranges::copy(row, clean_copy_of(row));
+        KeyRecord record = parse_row(store, &tuple);
+        if (std::ranges::binary_search(doomed, record.id()) || is_dead(tuple, buffer)) {
+            record.erase();
+            std::ranges::copy(record.bytes(), clean_copy_of(payload_of(store, &tuple)));
+        }
+    });
+    if (std::ranges::equal(clean, bytes))
+        return false;
+    std::ranges::copy(clean, bytes.begin());
+    return true;
 }
 
 } // namespace
@@ -64,25 +113,10 @@ KeyScan::KeyScan(Relation store, Snapshot snapshot)
 std::optional<StoredKey> KeyScan::next()
 {
     if (HeapTuple tuple = systable_getnext(scan_))
-        return StoredKey{parse_row(scan_->heap_rel, tuple), tuple->t_self};
+        return StoredKey{parse_pinned_row(scan_->heap_rel, tuple, pg::buffer_of(scan_)),
+                         tuple->t_self};
     systable_endscan(scan_);
     return std::nullopt;
-}
-
-std::span<StoredKey> read_all_keys(Relation store)
-{
-    std::size_t count = 0;
-    std::size_t capacity = 16;
-    auto* rows = static_cast<StoredKey*>(palloc(capacity * sizeof(StoredKey)));
-    KeyScan scan(store);
-    while (const std::optional<StoredKey> row = scan.next()) {
-        if (count == capacity) {
-            capacity *= 2;
-            rows = static_cast<StoredKey*>(repalloc_huge(rows, capacity * sizeof(StoredKey)));
-        }
-        rows[count++] = *row;
-    }
-    return {rows, count};
 }
 
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position)
@@ -93,7 +127,7 @@ std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position)
     if (ItemPointerGetBlockNumber(&position) >= RelationGetNumberOfBlocks(store) ||
         !heap_fetch(store, SnapshotSelf, &tuple, &buffer, false))
         return std::nullopt;
-    const KeyRecord record = parse_row(store, &tuple);
+    const KeyRecord record = parse_pinned_row(store, &tuple, buffer);
     ReleaseBuffer(buffer);
     return record;
 }
@@ -110,6 +144,7 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
     const ItemPointerData position = tuple->t_self;
     heap_freetuple(tuple);
     pfree(payload);
+    pg::request_worker_after(pg::Outcome::rollback); // to scrub the dead row
     return position;
 }
 
@@ -117,7 +152,42 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
 ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record)
 {
     simple_heap_delete(store, &position);
+    pg::request_worker_after(pg::Outcome::any);
     return insert_key(store, record);
+}
+
+void set_status(Relation store, StoredKey& key, KeyStatus status)
+{
+    const BlockNumber block = ItemPointerGetBlockNumber(&key.position);
+    pg::edit_page(store, block, nullptr, [&](Buffer, Page page) {
+        pg::for_each_tuple(store, block, page, [&](HeapTupleData& tuple) {
+            if (!ItemPointerEquals(&tuple.t_self, &key.position))
+                return;
+            KeyRecord record = parse_row(store, &tuple);
+            if (record.id() != key.record.id())
+                elog(ERROR, "a row of tde_heap.key_store was replaced concurrently");
+            record.set_status(status);
+            std::ranges::copy(record.bytes(), payload_of(store, &tuple).begin());
+        });
+        return true;
+    });
+    key.record.set_status(status);
+}
+
+void scrub_store(Relation store, std::span<const KeyId> doomed)
+{
+    // An earlier worker may have scrubbed a doomed key, and ended before that was written.
+    bool must_sync = !doomed.empty();
+    for (BlockNumber block = 0, end = RelationGetNumberOfBlocks(store); block < end; ++block) {
+        CHECK_FOR_INTERRUPTS();
+        must_sync |= pg::edit_page(store, block, nullptr, [&](Buffer buffer, Page page) {
+            return scrub_page(store, buffer, page, doomed);
+        });
+    }
+    if (must_sync) {
+        FlushRelationBuffers(store);
+        smgrimmedsync(RelationGetSmgr(store), MAIN_FORKNUM);
+    }
 }
 
 } // namespace tde::keys

@@ -1,20 +1,32 @@
 #include "tdeoutput/keys/principal_key.hpp"
 
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"
+#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 }
 
 namespace tde::keys {
 namespace {
 
-// Databases with different encodings share a provider.
-std::string_view in_utf8(const char* name)
+// Each name has a lock. Two names that share one only make a reservation fail for a while.
+constexpr uint16 name_lock_part = 1;
+
+Oid lock_id_of(const char* name)
 {
-    return pg_server_to_any(name, static_cast<int>(strlen(name)), PG_UTF8);
+    const std::string_view utf8_name = in_utf8(name);
+    return hash_bytes(bytes_of(utf8_name).data(), static_cast<int>(utf8_name.size()));
+}
+
+// The key that this one replaces may be destroyed as soon as the commit is visible.
+void take_up(const char* name)
+{
+    LockSharedObject(ExtensionRelationId, lock_id_of(name), name_lock_part, ShareLock);
+    ForceSyncCommit();
 }
 
 KeyRecord principal_record(std::string_view name, const Secret& principal_key)
@@ -31,23 +43,23 @@ void rewrap(std::span<StoredKey> keys, std::string_view name)
     const Secret principal_key = providers.fetch(type, name);
     for (StoredKey& key : keys) {
         KeyRecord& record = key.record;
+        if (record.is_erased())
+            continue;
+        const KeyStatus status = record.status();
         record = record.id() == KeyRecord::principal_id
                      ? principal_record(name, principal_key)
                      : KeyRecord::wrap(record.id(), providers.unwrap(record), record.storage(),
                                        type, name, principal_key);
+        record.set_status(status);
     }
-}
-
-bool is_principal(const StoredKey& key)
-{
-    return key.record.id() == KeyRecord::principal_id;
 }
 
 // If the keyring has gone astray, stop before a new one takes its place, and that of its backups.
 void require_keys_in_use()
 {
     Relation store = open_key_store(AccessShareLock);
-    const std::span<StoredKey> keys = read_all_keys(store);
+    const std::span<StoredKey> keys =
+        read_keys(store, [](const KeyRecord& record) { return !record.is_erased(); });
     table_close(store, AccessShareLock);
     if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
         pg::run_core("could not fetch the database's principal key",
@@ -67,6 +79,17 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 }
 
 } // namespace
+
+std::string_view in_utf8(const char* name)
+{
+    return pg_server_to_any(name, static_cast<int>(strlen(name)), PG_UTF8);
+}
+
+bool try_reserve_principal_key(const char* name)
+{
+    return pg::try_lock_object(InvalidOid, ExtensionRelationId, lock_id_of(name), name_lock_part,
+                               ExclusiveLock);
+}
 
 bool create_principal_key(const char* name)
 {
@@ -94,6 +117,7 @@ bool create_principal_key(const char* name)
 void set_principal_key(const char* name)
 {
     constexpr const char* what = "could not change the database's principal key";
+    take_up(name); // first: whoever has reserved it is about to read the store
     Relation store = open_key_store(lock_to_rotate);
     CommandCounterIncrement(); // rows of an earlier call in this command must be deletable
     const std::span<StoredKey> keys = read_all_keys(store);
@@ -124,6 +148,7 @@ KeyRecord adopt_initial_principal_key(Relation store)
     for (const StoredKey& key : read_all_keys(store))
         if (is_principal(key))
             return key.record;
+    take_up(settings::initial_principal_key);
     return insert_principal_record(store, settings::initial_principal_key);
 }
 

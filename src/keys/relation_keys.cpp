@@ -3,6 +3,7 @@
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg/shared_memory.hpp"
 
 namespace tde::keys {
 namespace {
@@ -10,68 +11,80 @@ namespace {
 // In the relation's cache entry, which an invalidation frees.
 struct RememberedKey {
     pg::FileId file;
+    std::uint64_t epoch;
     KeyId id;
 };
 
-struct Survey {
-    std::optional<KeyRecord> principal;
-    std::optional<StoredKey> wanted;
-};
-
-// Finds the principal key's record and the key of `wanted`. If a file that is long gone had the
-// number of `claimed`, its key gives that up; slots can still find it by id.
-Survey survey_and_claim(Relation store, Storage claimed, std::optional<Storage> wanted)
+// The file's number is free, so any key that has it is that of a file that is gone.
+void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
 {
-    Survey survey;
-    std::optional<StoredKey> former;
-    KeyScan scan(store);
-    while (const std::optional<StoredKey> key = scan.next()) {
-        if (key->record.id() == KeyRecord::principal_id)
-            survey.principal = key->record;
-        else if (key->record.storage() == claimed)
-            former = key;
-        else if (key->record.storage() == wanted)
-            survey.wanted = key;
-    }
-    if (former) {
-        former->record.set_storage({});
-        replace_key(store, former->position, former->record);
-    }
-    return survey;
+    if (!is_key_of(key.record, claimed))
+        return;
+    key.record.set_status({.state = KeyState::retired});
+    replace_key(store, key.position, key.record);
 }
 
 } // namespace
 
-void create_key(Relation table, const pg::FileId& file)
+bool is_key_of(const KeyRecord& record, Storage storage)
 {
-    const char* what = psprintf("could not make a key for table \"%s\"", pg::qualified_name(table));
-    Relation store = open_key_store(lock_to_add_keys);
-    std::optional<KeyRecord> principal = survey_and_claim(store, storage_of(file), {}).principal;
-    if (!principal)
-        principal = adopt_initial_principal_key(store);
-
-    StoredKey key{};
-    pg::run_core(what, [&] {
-        key.record = KeyRecord::wrap(
-            random_key_id(), Secret::random(Gcm::key_size), storage_of(file), principal->provider(),
-            principal->principal_name(), settings::key_providers().principal_key_of(*principal));
-    });
-    key.position = insert_key(store, key.record);
-    table_close(store, NoLock);
-    KeyCache& cache = KeyCache::of_backend();
-    pg::run_core(what, [&] { cache.remember(key); });
+    return record.id() != KeyRecord::principal_id && record.storage() == storage &&
+           record.status().state != KeyState::retired;
 }
 
-void move_key(Relation table, const pg::FileId& file)
+std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 {
+    return read_keys(store, [&](const KeyRecord& record) {
+        return record.id() == KeyRecord::principal_id || is_key_of(record, storage);
+    });
+}
+
+StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
+                  KeyState state)
+{
+    const auto found = std::ranges::find_if(known, is_principal);
+    const KeyRecord principal =
+        found != known.end() ? found->record : adopt_initial_principal_key(store);
+
+    StoredKey key{};
+    pg::run_core(psprintf("could not make a key for table \"%s\"", pg::qualified_name(table)), [&] {
+        key.record = KeyRecord::wrap(random_key_id(), Secret::random(Gcm::key_size), storage,
+                                     principal.provider(), principal.principal_name(),
+                                     settings::key_providers().principal_key_of(principal));
+    });
+    key.record.set_status({.state = state});
+    key.position = insert_key(store, key.record);
+    return key;
+}
+
+void create_key(Relation table, const pg::FileId& file)
+{
+    const Storage storage = storage_of(file);
     Relation store = open_key_store(lock_to_add_keys);
-    // The row may be this command's own, which only a later command can delete.
+    const std::span<StoredKey> known = read_principal_and_keys_of(store, storage);
+    for (const StoredKey& key : known)
+        retire_if_former_key(store, key, storage);
+    const StoredKey key = add_key(store, known, table, storage, KeyState::active);
+    table_close(store, NoLock);
+    KeyCache& cache = KeyCache::of_backend();
+    pg::run_core("could not remember a key", [&] { cache.remember(key); });
+}
+
+void move_keys(Relation table, const pg::FileId& file)
+{
+    const Storage from = storage_of(pg::file_of(table));
+    const Storage to = storage_of(file);
+    Relation store = open_key_store(lock_to_add_keys);
+    // A row may be this command's own, which only a later command can delete.
     CommandCounterIncrement();
-    std::optional<StoredKey> key =
-        survey_and_claim(store, storage_of(file), storage_of(pg::file_of(table))).wanted;
-    if (key) {
-        key->record.set_storage(storage_of(file));
-        replace_key(store, key->position, key->record);
+    for (StoredKey& key : read_keys(store, [&](const KeyRecord& record) {
+             return is_key_of(record, from) || is_key_of(record, to);
+         })) {
+        retire_if_former_key(store, key, to);
+        if (key.record.storage() == from) {
+            key.record.set_storage(to);
+            replace_key(store, key.position, key.record);
+        }
     }
     table_close(store, NoLock);
 }
@@ -82,14 +95,17 @@ KeyId current_key(Relation table)
     if (RelationUsesLocalBuffers(table))
         return cache.temporary_key();
 
+    // A re-keying raises the epoch, then waits for the writers that have an id by then.
+    GetCurrentTransactionId();
+    const std::uint64_t epoch = pg::work_board().write_key_epoch;
     const pg::FileId file = pg::file_of(table);
     if (const auto* known = static_cast<const RememberedKey*>(table->rd_amcache);
-        known != nullptr && known->file == file)
+        known != nullptr && known->file == file && known->epoch == epoch)
         return known->id;
     const KeyId id = cache.key_of(storage_of(file), table);
     if (table->rd_amcache == nullptr)
         table->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(RememberedKey));
-    *static_cast<RememberedKey*>(table->rd_amcache) = {file, id};
+    *static_cast<RememberedKey*>(table->rd_amcache) = {file, epoch, id};
     return id;
 }
 

@@ -36,6 +36,14 @@ bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* 
     return is_authentic || failure.set(Cause::row_damaged, "It fails authentication.");
 }
 
+Bytes envelope_of(HeapTuple stored)
+{
+    if (stored->t_len < min_sealed_size || HeapTupleHeaderGetNatts(stored->t_data) != 0)
+        [[unlikely]]
+        return {};
+    return bytes_at(stored->t_data, stored->t_len).subspan(envelope_offset);
+}
+
 HeapTuple seal_row(KeyId key, HeapTuple row)
 {
     const std::size_t size = row->t_len + sealed_row_overhead;
@@ -55,14 +63,13 @@ HeapTuple seal_row(KeyId key, HeapTuple row)
 
 HeapTuple open_row(KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure)
 {
-    if (stored->t_len < min_sealed_size || HeapTupleHeaderGetNatts(stored->t_data) != 0)
-        [[unlikely]] {
+    const ConstBytes envelope = envelope_of(stored);
+    if (envelope.empty()) [[unlikely]] {
         failure.set(Cause::row_damaged, not_an_envelope);
         return nullptr;
     }
     HeapTuple row = pg::allocate_tuple(memory, stored->t_len - sealed_row_overhead);
-    if (!open(cache, {}, bytes_at(stored->t_data, stored->t_len).subspan(envelope_offset),
-              pg::image_of(row).data(), failure)) [[unlikely]] {
+    if (!open(cache, {}, envelope, pg::image_of(row).data(), failure)) [[unlikely]] {
         pfree(row);
         return nullptr;
     }

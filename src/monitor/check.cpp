@@ -47,7 +47,8 @@ public:
 
         // A rotation rewraps all keys in one transaction, so one record speaks for all.
         Relation store = keys::open_key_store(AccessShareLock);
-        const std::span<keys::StoredKey> keys = keys::read_all_keys(store);
+        const std::span<keys::StoredKey> keys =
+            keys::read_keys(store, [](const KeyRecord& record) { return !record.is_erased(); });
         table_close(store, AccessShareLock);
         if (keys.empty())
             add("no_principal_key", "tde_heap", "Encrypted tables cannot be created yet.",

@@ -30,6 +30,9 @@ Wording wording_of(Cause cause)
                 "The keyring's directory must exist and be writable by the server's user."};
     case Cause::source_damaged:
         return {ERRCODE_DATA_CORRUPTED, "a key source is damaged", "Restore it from a backup."};
+    case Cause::file_unwritable:
+        return {ERRCODE_IO_ERROR, "a file could not be written",
+                "Check the free space and the permissions of the data directory."};
     case Cause::service_unavailable:
         return {ERRCODE_CONNECTION_FAILURE, "its key service is unavailable",
                 "Bring the key service back, or unseal it. Consumers resume when they reconnect."};

@@ -21,6 +21,8 @@ char* vault_token_file = nullptr;
 char* kmip_cert_file = nullptr;
 char* kmip_key_file = nullptr;
 char* initial_principal_key = nullptr;
+int rekey_rate = (16 << 20) / BLCKSZ;
+int erasure_rate = (32 << 20) / BLCKSZ;
 
 namespace {
 
@@ -122,7 +124,12 @@ void define_provider_settings()
                          &kmip_cert_file);
     define_provider_text("tde_heap.kmip_key_file",
                          "Its private key, unless that is in the same file.", &kmip_key_file);
-    MarkGUCPrefixReserved("tde_heap");
+}
+
+void define_rate(const char* name, const char* description, int* variable)
+{
+    DefineCustomIntVariable(name, description, "0 is no limit.", variable, *variable, 0, INT_MAX,
+                            PGC_SIGHUP, GUC_UNIT_BLOCKS, nullptr, nullptr, nullptr);
 }
 
 } // namespace
@@ -168,6 +175,10 @@ void define()
     is_preloaded = process_shared_preload_libraries_in_progress;
     define_decoder_settings();
     define_provider_settings();
+    define_rate("tde_heap.rekey_rate", "How much of a table is re-keyed in a second.", &rekey_rate);
+    define_rate("tde_heap.erasure_rate", "How much of the trash is overwritten in a second.",
+                &erasure_rate);
+    MarkGUCPrefixReserved("tde_heap");
 }
 
 } // namespace tde::settings

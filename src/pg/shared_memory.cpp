@@ -9,12 +9,17 @@ namespace {
 
 constexpr int max_slots_without_preload = 32;
 
-SharedKeys* keys = nullptr;
+struct Fixed {
+    SharedKeys keys;
+    WorkBoard board;
+};
+
+Fixed* fixed = nullptr;
 std::span<SlotStats> stats;
 
 Size size_for(int slot_count)
 {
-    return MAXALIGN(sizeof(SharedKeys)) + slot_count * sizeof(SlotStats);
+    return MAXALIGN(sizeof(Fixed)) + slot_count * sizeof(SlotStats);
 }
 
 } // namespace
@@ -34,11 +39,12 @@ void attach_shared_memory(bool is_preloaded)
     // The name changes with the layout, since a new library may be loaded without a restart.
     auto* memory =
         static_cast<char*>(ShmemInitStruct("tdeoutput 1", size_for(slot_count), &exists));
-    keys = reinterpret_cast<SharedKeys*>(memory);
+    fixed = reinterpret_cast<Fixed*>(memory);
     stats = {reinterpret_cast<SlotStats*>(memory + size_for(0)),
              static_cast<std::size_t>(slot_count)};
     if (!exists) {
         memset(memory, 0, size_for(slot_count));
+        SpinLockInit(&fixed->board.lock);
         for (SlotStats& slot : stats)
             SpinLockInit(&slot.lock);
     }
@@ -47,7 +53,12 @@ void attach_shared_memory(bool is_preloaded)
 
 SharedKeys& shared_keys() noexcept
 {
-    return *keys;
+    return fixed->keys;
+}
+
+WorkBoard& work_board() noexcept
+{
+    return fixed->board;
 }
 
 std::span<SlotStats> all_slot_stats() noexcept

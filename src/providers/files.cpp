@@ -14,12 +14,6 @@
 namespace tde {
 namespace {
 
-[[noreturn]] void throw_errno(Cause cause, const char* action, const std::string& path, int code)
-{
-    throw Error(cause, std::string("Could not ") + action + " " + in_quotes(path) + ": " +
-                           std::generic_category().message(code) + ".");
-}
-
 void require_written(bool succeeded, const char* action, const std::string& path)
 {
     if (!succeeded)
@@ -82,6 +76,13 @@ void write_durably(const FileDescriptor& file, ConstBytes content, const char* a
     require_written(::fsync(file.number()) == 0, action, path);
 }
 
+void sync_parent_of(const std::string& path)
+{
+    const std::string parent = std::filesystem::absolute(path).parent_path();
+    const FileDescriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    require_written(directory.number() >= 0 && ::fsync(directory.number()) == 0, "sync", parent);
+}
+
 // A file that is about to lose its name. Otherwise its keys would stay in freed disk blocks.
 class OutgoingFile {
 public:
@@ -112,6 +113,34 @@ private:
 };
 
 } // namespace
+
+void throw_errno(Cause cause, const char* action, const std::string& path, int code)
+{
+    throw Error(cause, std::string("Could not ") + action + " " + in_quotes(path) + ": " +
+                           std::generic_category().message(code) + ".");
+}
+
+std::vector<std::string> files_in(const std::string& directory)
+{
+    std::vector<std::string> paths;
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(directory, absent))
+        paths.push_back(entry.path());
+    return paths;
+}
+
+void write_new_file(const std::string& path, ConstBytes content)
+{
+    const std::string parent = std::filesystem::absolute(path).parent_path();
+    require_written(::mkdir(parent.c_str(), S_IRWXU | S_IRWXG) == 0 || errno == EEXIST, "create",
+                    parent);
+    const FileDescriptor file(
+        ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
+    require_written(file.number() >= 0, "create", path);
+    write_durably(file, content, "write", path);
+    sync_parent_of(path);
+    sync_parent_of(parent);
+}
 
 FileDescriptor::~FileDescriptor()
 {
@@ -189,9 +218,7 @@ void FileReplacement::replace_with(ConstBytes content)
     const OutgoingFile replaced(path_);
     require_written(::rename(draft.c_str(), path_.c_str()) == 0, "replace", path_);
 
-    const std::string parent = std::filesystem::path(path_).parent_path();
-    const FileDescriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    require_written(directory.number() >= 0 && ::fsync(directory.number()) == 0, "sync", parent);
+    sync_parent_of(path_);
     replaced.overwrite_if_nameless(); // no sooner, or a crash could bring it back as zeros
 }
 

@@ -3,6 +3,9 @@
 #include "tdeoutput/core/failure.hpp"
 #include "tdeoutput/providers/files.hpp"
 
+#include <algorithm>
+#include <filesystem>
+
 namespace tde::pg_tde {
 namespace {
 
@@ -31,6 +34,14 @@ std::string KeyDirectory::describe_damage(std::string_view flaw) const
 {
     return "In key files " + in_quotes(prefix_ + "_map") + " and " + in_quotes(prefix_ + "_dat") +
            ", " + std::string(flaw) + ".";
+}
+
+bool KeyDirectory::exists() const
+{
+    // A rotation may rename the second to the first between two looks.
+    return std::ranges::any_of(std::array{"_map", "_map.r", "_map"}, [&](const char* suffix) {
+        return std::filesystem::exists(prefix_ + suffix);
+    });
 }
 
 KeyFiles KeyDirectory::read_keys() const

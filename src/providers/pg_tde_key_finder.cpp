@@ -39,8 +39,8 @@ struct KeyFinder::Search {
 
 KeyFinder::KeyFinder(const std::string& directory, std::uint32_t database,
                      ServiceAccess (*access)())
-    : directory_(directory, database), database_(database), history_limit_(min_history_limit),
-      access_(access), principal_keys_(database, access)
+    : directory_(directory, database), copies_(directory), database_(database),
+      history_limit_(min_history_limit), access_(access), principal_keys_(database, access)
 {
 }
 
@@ -126,6 +126,10 @@ KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, bool is_in_use
     if (life != nullptr)
         for (std::size_t i = life->copies.size(); i-- > 0 && search.keys.empty();)
             try_copy(search, life->copies[i]);
+
+    if (search.keys.empty())
+        if (const std::optional<KeyCopies::Copy> copy = copies_.find(database_, file, lsn))
+            try_copy(search, {copy->wrapped, &copy->principal});
 
     if (search.keys.empty() && !search.reason) {
         if (read_failure_)

@@ -7,6 +7,7 @@ use lib "$FindBin::RealBin/../lib";
 
 use Files qw(files_containing);
 use IPC::Run;
+use Keys qw(is_erased);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node contents);
 use Test::More;
@@ -16,7 +17,7 @@ plan skip_all => "pg_repack is packaged for Debian's server only"
   if !-e "$libraries/pg_repack.so" && !$ENV{TDEOUTPUT_NO_SKIPS};
 
 my $publisher = encrypted_node('publisher', conf => 'wal_keep_size = 1GB');
-my $subscriber = encrypted_node('subscriber');
+my $subscriber = encrypted_node('subscriber', conf => 'wal_receiver_status_interval = 1s');
 
 $_->safe_psql('db', 'CREATE TABLE t (id serial PRIMARY KEY, gone int, note text, large text)')
   for $publisher, $subscriber;
@@ -59,6 +60,7 @@ $publisher->poll_query_until('db',
 
 isnt($publisher->safe_psql('db', $file), $old_file, 'and gives the table a new file');
 $publisher->safe_psql('db', "INSERT INTO t (note) VALUES ('afterwards')");
+ok(is_erased($publisher, 'db'), 'the keys of the old file and of the log are erased');
 $publisher->wait_for_catchup('copy');
 is(contents($publisher, 'db'), contents($subscriber, 'db'), 'which is tde_heap, and has every row');
 is(secret_files(), 0, 'no plaintext reached a table or WAL');

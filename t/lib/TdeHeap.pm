@@ -92,6 +92,7 @@ sub run_clients {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     local $ENV{PGDATABASE} = $database;
 
+    unlink map { $node->basedir . '/' . s/@.*//r } keys %scripts;
     return subtest $name => sub {
         $node->pgbench(
             "--no-vacuum --client=4 --verbose-errors @{$options}",

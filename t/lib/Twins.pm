@@ -37,13 +37,14 @@ my %SERVERS = (
 my %nodes;
 
 # Twins->new(format, database => 'name', conf => 'more settings') makes a database on each server.
+# Option without => 'name' leaves a server out.
 # Servers are shared by all objects of a test file, and take the settings of the first.
 sub new {
     my ($class, $format, %options) = @_;
     my $self = bless { format => $format, database => $options{database} // $format }, $class;
 
     for my $side ('heap', $format) {
-        for my $server (@{ $SERVERS{$side} }) {
+        for my $server (grep { $_->{name} ne ($options{without} // '') } @{ $SERVERS{$side} }) {
             my $node = $nodes{ $server->{name} } //=
               format_node($server->{name}, $side, %{$server}, conf => $options{conf});
             create_database($node, $self->{database}, $side);
@@ -62,6 +63,7 @@ sub nodes {
 }
 
 sub stock_node { my ($self) = @_; return $self->{servers}[0]{node} }
+sub slots { my ($self) = @_; return @{ $self->{slots} } }
 sub stock_slot { my ($self) = @_; return $self->{slots}[0] }
 
 sub encrypted_nodes {

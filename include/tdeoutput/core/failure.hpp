@@ -16,6 +16,7 @@ enum class Cause : std::uint8_t {
     source_unreadable,
     source_unwritable,
     source_damaged,
+    file_unwritable,
     service_unavailable,
     service_untrusted,
     service_refused,

@@ -18,6 +18,38 @@ struct Storage {
     auto operator<=>(const Storage&) const = default;
 };
 
+enum class KeyState : std::uint8_t {
+    active = 1,
+    queued = 2,     // made for a re-keying that has not begun
+    starting = 3,   // takes writes, while older writers finish
+    resealing = 4,  // takes writes, while pages are brought under it
+    superseded = 5, // pages may still hold it
+    retired = 6,    // only slots may need it
+};
+
+// Where a key is in its life. Workers change this in place.
+struct [[gnu::packed]] KeyStatus {
+    KeyState state = KeyState::active;
+    // Transactions below this one may use the previous key (starting), or may have logged rows
+    // under this key (retired). 0 until a worker has set it.
+    std::uint64_t next_xid = 0;
+    // A re-keying walks the table's blocks, then those of the TOAST file with that number.
+    std::uint32_t table_blocks = 0;
+    std::uint32_t table_blocks_done = 0;
+    std::uint32_t toast_file = 0;
+    std::uint32_t toast_blocks = 0;
+    std::uint32_t toast_blocks_done = 0;
+
+    [[nodiscard]] bool is_being_introduced() const noexcept
+    {
+        return state == KeyState::starting || state == KeyState::resealing;
+    }
+    [[nodiscard]] bool takes_writes() const noexcept
+    {
+        return state == KeyState::active || is_being_introduced();
+    }
+};
+
 // A principal key's name is UTF-8. Throws Cause::bad_name unless it can be one.
 void check_principal_name(std::string_view name);
 
@@ -51,13 +83,24 @@ public:
         return load<Storage>(&bytes_[storage_offset]);
     }
     void set_storage(Storage storage) noexcept { store(&bytes_[storage_offset], storage); }
+    [[nodiscard]] KeyStatus status() const noexcept
+    {
+        return load<KeyStatus>(&bytes_[status_offset]);
+    }
+    void set_status(KeyStatus status) noexcept { store(&bytes_[status_offset], status); }
+
+    // Overwrites the wrapped key with zeros. All else stays.
+    void erase() noexcept;
+    [[nodiscard]] bool is_erased() const noexcept;
 
 private:
     static constexpr std::uint8_t version = 1;
     static constexpr std::size_t storage_offset = 3;
     static constexpr std::size_t envelope_offset = storage_offset + sizeof(Storage);
     static constexpr std::size_t envelope_size = Envelope::overhead + Gcm::key_size;
-    static constexpr std::size_t fixed_size = envelope_offset + envelope_size;
+    static constexpr std::size_t secret_offset = envelope_offset + 1 + sizeof(KeyId);
+    static constexpr std::size_t status_offset = envelope_offset + envelope_size;
+    static constexpr std::size_t fixed_size = status_offset + sizeof(KeyStatus);
 
     std::array<std::uint8_t, fixed_size + max_name_size> bytes_{};
 };

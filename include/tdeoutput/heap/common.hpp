@@ -36,6 +36,10 @@ struct LockedRow {
     HeapTupleData tuple{};
 };
 
+// Null with `failure` set. The caller holds no buffer lock, since a key may have to be read.
+HeapTuple open_pinned_row(Relation relation, const HeapTupleData& stored, MemoryContext memory,
+                          Failure& failure);
+
 // The real row at that position, whatever its visibility, in the current memory context.
 HeapTuple read_row(Relation relation, ItemPointerData position);
 

@@ -21,4 +21,12 @@ Datum store_value(Relation table, const varlena* value, const varlena* old_point
 // Copies the value's sealed chunks to WAL, for an old row image.
 void log_value(const varatt_external& pointer);
 
+struct SealedChunk {
+    Envelope::ChunkContext context;
+    Bytes envelope;
+};
+
+// Nothing if the row of the TOAST table is damaged.
+std::optional<SealedChunk> chunk_in(Relation toast, HeapTuple tuple);
+
 } // namespace tde::heap

@@ -22,7 +22,7 @@ public:
         return id == last_id_ && last_cipher_ != nullptr ? last_cipher_ : find_slowly(id, failure);
     }
 
-    // Raises an error if the storage has no key.
+    // The key for writes. Raises an error if the storage has none.
     KeyId key_of(Storage storage, Relation relation);
 
     // Spares the maker of a key a pass over the store. Core code: may throw.

@@ -36,13 +36,44 @@ private:
     SysScanDesc scan_;
 };
 
-// All rows, in the current memory context, for callers that go on to change them.
-std::span<StoredKey> read_all_keys(Relation store);
+// The rows whose record is wanted, in the current memory context.
+template <typename Test>
+std::span<StoredKey> read_keys(Relation store, const Test& is_wanted,
+                               Snapshot snapshot = SnapshotSelf)
+{
+    std::size_t count = 0;
+    std::size_t capacity = 4;
+    auto* rows = static_cast<StoredKey*>(palloc(capacity * sizeof(StoredKey)));
+    KeyScan scan(store, snapshot);
+    while (const std::optional<StoredKey> row = scan.next()) {
+        if (!is_wanted(row->record))
+            continue;
+        if (count == capacity) {
+            capacity *= 2;
+            rows = static_cast<StoredKey*>(repalloc_huge(rows, capacity * sizeof(StoredKey)));
+        }
+        rows[count++] = *row;
+    }
+    return {rows, count};
+}
+
+inline std::span<StoredKey> read_all_keys(Relation store, Snapshot snapshot = SnapshotSelf)
+{
+    return read_keys(store, [](const KeyRecord&) { return true; }, snapshot);
+}
 
 // Nothing if no live row is there.
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);
 
 ItemPointerData insert_key(Relation store, const KeyRecord& record);
 ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record);
+
+// In place, so at once and whatever becomes of the transaction. The caller's locks must keep others
+// from replacing the row.
+void set_status(Relation store, StoredKey& key, KeyStatus status);
+
+// Overwrites every version of the keys in `doomed`, which is sorted, all dead rows, and all space
+// between rows. That is on disk when this returns.
+void scrub_store(Relation store, std::span<const KeyId> doomed);
 
 } // namespace tde::keys

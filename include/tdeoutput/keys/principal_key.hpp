@@ -5,6 +5,21 @@
 
 namespace tde::keys {
 
+inline bool is_principal(const StoredKey& key)
+{
+    return key.record.id() == KeyRecord::principal_id;
+}
+
+// The first argument of a SQL function that changes keys.
+const char* key_name_argument(FunctionCallInfo fcinfo, const char* function);
+
+// Databases with different encodings share a provider.
+std::string_view in_utf8(const char* name);
+
+// Until the transaction ends, no database can take up this key. False if an open or prepared
+// transaction has done so.
+bool try_reserve_principal_key(const char* name);
+
 // Makes the key in the provider, unless it is there. Returns true if it made it.
 bool create_principal_key(const char* name);
 

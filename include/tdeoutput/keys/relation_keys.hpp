@@ -9,9 +9,17 @@ namespace tde::keys {
 void create_key(Relation table, const pg::FileId& file);
 
 // The table's rows were copied as they are to `file`.
-void move_key(Relation table, const pg::FileId& file);
+void move_keys(Relation table, const pg::FileId& file);
 
 // The key for rows and TOAST values that are written now.
 KeyId current_key(Relation table);
+
+// False once the key is retired.
+bool is_key_of(const KeyRecord& record, Storage storage);
+std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage);
+
+// Makes and stores a key, under the principal key whose record is among `known`.
+StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
+                  KeyState state);
 
 } // namespace tde::keys

@@ -18,9 +18,13 @@ inline constexpr std::size_t chunk_content_size = TOAST_MAX_CHUNK_SIZE - Envelop
 void seal(KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out);
 
 // False with the reason in `failure`. `out` has room for `sealed` less Envelope::overhead, and may
-// be where the ciphertext starts.
+// be where the ciphertext starts. `sealed` is never on a shared page: a re-keying could change it
+// between its authentication and its decryption.
 bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
           Failure& failure);
+
+// Empty if the stored row cannot hold one.
+Bytes envelope_of(HeapTuple stored);
 
 // In the current memory context.
 HeapTuple seal_row(KeyId key, HeapTuple row);

@@ -9,7 +9,9 @@
 
 extern "C" {
 #include "access/toast_internals.h"
+#include "replication/slot.h"
 #include "storage/smgr.h"
+#include "utils/acl.h"
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
 #else
@@ -54,6 +56,7 @@ inline Oid relation_of_file(const FileId& file)
 {
     return RelidByRelfilenumber(file.tablespace, file.number);
 }
+inline constexpr auto drop_buffers = DropRelationsAllBuffers;
 #else
 using Locator = RelFileNode;
 inline constexpr auto create_file_callback = &TableAmRoutine::relation_set_new_filenode;
@@ -74,7 +77,38 @@ inline Oid relation_of_file(const FileId& file)
 {
     return RelidByRelfilenode(file.tablespace, file.number);
 }
+inline constexpr auto drop_buffers = DropRelFileNodesAllBuffers;
 #endif
+
+inline const char* path_of(const Locator& file)
+{
+#if PG_VERSION_NUM >= 180000
+    return pstrdup(relpathperm(file, MAIN_FORKNUM).str);
+#else
+    return relpathperm(file, MAIN_FORKNUM);
+#endif
+}
+
+// Slots and privileges
+
+inline bool is_invalidated(const ReplicationSlot& slot)
+{
+#if PG_VERSION_NUM >= 160000
+    return slot.data.invalidated != RS_INVAL_NONE;
+#else
+    return slot.data.invalidated_at != InvalidXLogRecPtr &&
+           slot.data.restart_lsn == InvalidXLogRecPtr;
+#endif
+}
+
+inline bool owns_relation(Oid relation)
+{
+#if PG_VERSION_NUM >= 160000
+    return object_ownercheck(RelationRelationId, relation, GetUserId());
+#else
+    return pg_class_ownercheck(relation, GetUserId());
+#endif
+}
 
 // Tuples and changes of the reorder buffer
 

@@ -9,6 +9,11 @@ extern "C" {
 
 namespace tde::pg {
 
+inline std::optional<Datum> text_or_null(const char* text)
+{
+    return text != nullptr ? std::optional(CStringGetTextDatum(text)) : std::nullopt;
+}
+
 class ResultSet {
 public:
     explicit ResultSet(FunctionCallInfo call)

@@ -23,9 +23,10 @@
 #include <vector>
 
 // A builtin of C only, which some of the server's macros use regardless.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses)
 #define __builtin_types_compatible_p(a, b)                                                         \
     (std::is_same_v<std::remove_cv_t<a>, std::remove_cv_t<b>>)
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 extern "C" {
 #include "postgres.h"

@@ -25,6 +25,10 @@ extern char* kmip_cert_file;
 extern char* kmip_key_file;
 extern char* initial_principal_key;
 
+// In blocks a second. 0 is no limit.
+extern int rekey_rate;
+extern int erasure_rate;
+
 // These three do not call the server.
 ProviderType provider_for_new_keys() noexcept;
 KeyProviders key_providers() noexcept;

@@ -1,10 +1,12 @@
-// What the server's processes share: principal keys from key services, and each slot's counters.
+// What the server's processes share: principal keys from key services, each slot's counters, and
+// word of the background work.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/providers/shared_keys.hpp"
 
 extern "C" {
+#include "storage/latch.h"
 #include "storage/spin.h"
 }
 
@@ -44,6 +46,25 @@ struct SlotStats {
     Notes notes;
 };
 
+struct WorkBoard {
+    struct Trouble {
+        std::uint64_t key_id; // of the re-keying
+        Oid database;
+        TimestampTz time;
+        std::array<char, 500> message;
+    };
+
+    // Goes up when some table has another key for its writes.
+    std::atomic<std::uint64_t> write_key_epoch;
+
+    slock_t lock; // guards the rest
+    Latch* launcher;
+    // Databases that ask for a worker. A count beyond the array's size stands for all.
+    std::size_t request_count;
+    std::array<Oid, 64> requests;
+    std::array<Trouble, 16> troubles;
+};
+
 // While preloading only.
 void request_shared_memory();
 // Without the preload this takes some of the server's spare memory, and so has room for fewer
@@ -51,6 +72,7 @@ void request_shared_memory();
 void attach_shared_memory(bool is_preloaded);
 
 SharedKeys& shared_keys() noexcept;
+WorkBoard& work_board() noexcept;
 // In the order of the server's slots.
 std::span<SlotStats> all_slot_stats() noexcept;
 

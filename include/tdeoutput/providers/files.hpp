@@ -1,11 +1,13 @@
 // Whole-file reads and durable writes, for files that hold keys.
 #pragma once
 
+#include "tdeoutput/core/failure.hpp"
 #include "tdeoutput/crypto/secret.hpp"
 #include "tdeoutput/providers/call_limits.hpp"
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace tde {
 
@@ -23,6 +25,14 @@ public:
 private:
     int number_;
 };
+
+[[noreturn]] void throw_errno(Cause cause, const char* action, const std::string& path, int code);
+
+// Empty if there is no such directory.
+std::vector<std::string> files_in(const std::string& directory);
+
+// Durably, and with its directory if need be. The server's umask decides who may read them.
+void write_new_file(const std::string& path, ConstBytes content);
 
 // Nothing if there is no such file. A file longer than `limit` is refused unread.
 std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit);

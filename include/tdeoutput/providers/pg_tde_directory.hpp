@@ -9,6 +9,9 @@ class KeyDirectory {
 public:
     KeyDirectory(const std::string& directory, std::uint32_t database);
 
+    // False if the database has never had a principal key.
+    [[nodiscard]] bool exists() const;
+
     // One consistent state, also while a rotation replaces the files or after it has crashed.
     [[nodiscard]] KeyFiles read_keys() const;
     [[nodiscard]] std::vector<Provider> read_providers() const;

@@ -3,6 +3,7 @@
 
 #include "tdeoutput/core/failure.hpp"
 #include "tdeoutput/formats/pg_tde_cipher.hpp"
+#include "tdeoutput/providers/pg_tde_copies.hpp"
 #include "tdeoutput/providers/pg_tde_directory.hpp"
 #include "tdeoutput/providers/pg_tde_history.hpp"
 #include "tdeoutput/providers/pg_tde_provider.hpp"
@@ -82,6 +83,7 @@ private:
     KeyCandidates& remember(FileNumber file, Lsn lsn, Search& search);
 
     KeyDirectory directory_;
+    KeyCopies copies_;
     std::uint32_t database_;
     KeyHistory history_;
     std::size_t history_limit_;

@@ -1,0 +1,38 @@
+// When a key is retired, and its erasure. No DROP or rewrite has to record anything: a key is
+// retired when one snapshot shows it, and no table with its file. So no crash can lose that, and
+// an open, prepared or rolled-back DROP retires nothing.
+#pragma once
+
+#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/slots.hpp"
+
+namespace tde::keys {
+
+// The relation keys and the tables' files, as of one snapshot, in the current memory context.
+class Inventory {
+public:
+    Inventory(Relation store, Snapshot snapshot);
+
+    [[nodiscard]] std::span<StoredKey> keys() const { return keys_; }
+    // InvalidOid if the key is retired.
+    [[nodiscard]] Oid table_of(const KeyRecord& record) const;
+
+private:
+    struct File {
+        Oid number;
+        Oid tablespace;
+        Oid table;
+    };
+
+    std::span<StoredKey> keys_;
+    std::span<File> files_; // by number
+};
+
+// Slots need a retired key until their horizon reaches this.
+pg::WideXid needed_until(const KeyRecord& record);
+
+// Erases the retired keys that no slot needs. Returns the horizon at which the next can go, or
+// pg::no_horizon. The caller holds lock_to_add_keys, and must commit.
+pg::WideXid erase_retired_keys(Relation store);
+
+} // namespace tde::keys

@@ -1,0 +1,22 @@
+// Which transactions the server's replication slots may still decode.
+#pragma once
+
+#include "tdeoutput/pg/server.hpp"
+
+namespace tde::pg {
+
+// With its epoch, so that it can be stored and compared as a number.
+using WideXid = std::uint64_t;
+inline constexpr WideXid no_horizon = PG_UINT64_MAX;
+
+WideXid next_xid();
+// For an id that is not in the future.
+WideXid widen(TransactionId xid);
+
+// No slot that matters to the database decodes a transaction below this, even after a crash.
+WideXid slot_horizon(Oid database);
+
+// The slots whose horizon is below `xid`, as a phrase. Null if there is none.
+const char* name_slots_before(Oid database, WideXid xid);
+
+} // namespace tde::pg

@@ -1,0 +1,63 @@
+// A short-lived background worker in one database, with a message that it shares with its starter.
+#pragma once
+
+#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/pg/slots.hpp"
+
+extern "C" {
+#include "postmaster/bgworker.h"
+#include "storage/dsm.h"
+}
+
+namespace tde::workers {
+
+struct ErrandMessage {
+    Oid database;
+    bool is_done; // false after an error
+
+    // Erasure and re-keying.
+    struct Upkeep {
+        bool has_key_store;
+        int next_visit_ms; // negative if no work is left
+        pg::WideXid awaited_horizon;
+    };
+    // Does the database need this principal key?
+    struct Question {
+        ProviderType provider;
+        std::array<char, KeyRecord::max_name_size + 1> name;
+        bool is_needed;
+    };
+    std::variant<Upkeep, Question> task;
+};
+
+class Errand {
+public:
+    // Nothing if the server has no worker slot free.
+    static std::optional<Errand> start(const ErrandMessage& message);
+
+    [[nodiscard]] bool is_running() const;
+    // Waits for the worker's exit.
+    [[nodiscard]] ErrandMessage finish() const;
+
+private:
+    Errand(dsm_segment* segment, BackgroundWorkerHandle* worker)
+        : segment_(segment), worker_(worker)
+    {
+    }
+
+    dsm_segment* segment_;
+    BackgroundWorkerHandle* worker_;
+};
+
+BackgroundWorker describe_worker(const char* type, const char* function);
+
+struct DatabaseEntry {
+    Oid oid;
+    bool allows_connections;
+    NameData name;
+};
+
+// Without those that are half dropped. In the current memory context.
+std::span<DatabaseEntry> list_databases();
+
+} // namespace tde::workers

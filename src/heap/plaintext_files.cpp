@@ -1,0 +1,168 @@
+#include "tdeoutput/heap/plaintext_files.hpp"
+
+#include "tdeoutput/pg/dropped_files.hpp"
+#include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/worker_requests.hpp"
+#include "tdeoutput/providers/trash.hpp"
+
+extern "C" {
+#include "catalog/pg_am.h"
+}
+
+namespace tde::heap {
+namespace {
+
+HTAB* noted_files = nullptr;         // in the transaction's memory
+std::optional<bool> ended_by_commit; // set between a transaction's end and its unlinking
+
+// The rows of what this transaction dropped or replaced are still there for SnapshotAny.
+template <typename Form, typename Test>
+bool any_version(Oid catalog, Oid index, std::initializer_list<std::pair<AttrNumber, Oid>> columns,
+                 const Test& test)
+{
+    std::array<ScanKeyData, 2> keys;
+    for (ScanKeyData* key = keys.data(); const auto& [column, value] : columns)
+        ScanKeyInit(key++, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+    Relation relation = table_open(catalog, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(relation, index, true, SnapshotAny,
+                                          static_cast<int>(columns.size()), keys.data());
+    bool passes = false;
+    for (HeapTuple tuple = nullptr; !passes && (tuple = systable_getnext(scan)) != nullptr;)
+        passes = test(*reinterpret_cast<const Form*>(GETSTRUCT(tuple)));
+    systable_endscan(scan);
+    table_close(relation, AccessShareLock);
+    return passes;
+}
+
+template <typename Test>
+bool any_owner_of(const pg::FileId& file, const Test& test)
+{
+    const Oid tablespace = file.tablespace == MyDatabaseTableSpace ? InvalidOid : file.tablespace;
+    return any_version<FormData_pg_class>(
+        RelationRelationId, ClassTblspcRelfilenodeIndexId,
+        {{Anum_pg_class_reltablespace, tablespace}, {Anum_pg_class_relfilenode, file.number}},
+        test);
+}
+
+bool is_sealed(const FormData_pg_class& relation)
+{
+    return RELKIND_HAS_TABLE_AM(relation.relkind) && relation.relam != HEAP_TABLE_AM_OID &&
+           any_version<FormData_pg_am>(AccessMethodRelationId, AmOidIndexId,
+                                       {{Anum_pg_am_oid, relation.relam}},
+                                       [](const FormData_pg_am& method) {
+                                           return strcmp(NameStr(method.amname), "tde_heap") == 0;
+                                       });
+}
+
+bool is_or_was_encrypted(Oid table)
+{
+    return any_version<FormData_pg_class>(
+        RelationRelationId, ClassOidIndexId, {{Anum_pg_class_oid, table}},
+        [](const FormData_pg_class& version) {
+            return version.relkind != RELKIND_TOASTVALUE && is_sealed(version);
+        });
+}
+
+bool holds_secrets(const FormData_pg_class& relation)
+{
+    constexpr std::string_view toast_prefix = "pg_toast_"; // its table's OID follows
+    const std::string_view name = NameStr(relation.relname);
+    switch (relation.relkind) {
+    case RELKIND_INDEX:
+        return any_version<FormData_pg_index>(
+            IndexRelationId, IndexRelidIndexId, {{Anum_pg_index_indexrelid, relation.oid}},
+            [](const FormData_pg_index& index) { return is_or_was_encrypted(index.indrelid); });
+    case RELKIND_TOASTVALUE:
+        return name.starts_with(toast_prefix) &&
+               is_or_was_encrypted(atooid(NameStr(relation.relname) + toast_prefix.size()));
+    case RELKIND_MATVIEW: // DROP EXTENSION takes the key store with all its retired keys
+        return name == "key_store" || is_or_was_encrypted(relation.oid);
+    default:
+        return is_or_was_encrypted(relation.oid);
+    }
+}
+
+void examine_dropped_files()
+{
+    for (const pg::Locator& locator : pg::files_dropped_by(true)) {
+        const pg::FileId file = pg::file_id(locator);
+        if (any_owner_of(file, is_sealed))
+            pg::request_worker_after(pg::Outcome::any);
+        else if (any_owner_of(file, holds_secrets))
+            note_plaintext_file(file);
+    }
+}
+
+// The transaction is over, so this must not raise an error.
+void trash_noted_files(bool is_commit)
+{
+    const std::span<pg::Locator> dropped = pg::files_dropped_by(is_commit);
+    auto* handles = pg::allocate<SMgrRelation>(dropped.size());
+    int count = 0;
+    for (const pg::Locator& locator : dropped)
+        if (const pg::FileId file = pg::file_id(locator);
+            hash_search(noted_files, &file, HASH_FIND, nullptr) != nullptr) {
+            handles[count] = smgropen(locator, pg::no_backend);
+            dropped[count++] = locator;
+        }
+    if (count == 0)
+        return;
+
+    pg::drop_buffers(handles, count); // or a dirty one could be written after the zeros
+    for (const pg::Locator& locator : dropped.first(count)) {
+        const char* path = pg::path_of(locator);
+        if (Failure failure; !attempt(failure, [&] { move_to_trash(path, MyDatabaseId); }))
+            pg::report(WARNING, failure, psprintf("file \"%s\" is removed without erasure", path));
+    }
+    pg::wake_launcher();
+}
+
+void on_transaction(XactEvent event, void* /*argument*/)
+{
+    if (event == XACT_EVENT_PRE_COMMIT)
+        examine_dropped_files();
+    else if (noted_files != nullptr && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT))
+        ended_by_commit = event == XACT_EVENT_COMMIT;
+}
+
+void on_subtransaction(SubXactEvent event, SubTransactionId /*id*/, SubTransactionId /*parent*/,
+                       void* /*argument*/)
+{
+    if (noted_files != nullptr && event == SUBXACT_EVENT_ABORT_SUB)
+        ended_by_commit = false;
+}
+
+// The only callback between the release of buffer pins and the unlinking.
+void on_release(ResourceReleasePhase phase, bool /*is_commit*/, bool /*is_top_level*/,
+                void* /*argument*/)
+{
+    if (phase != RESOURCE_RELEASE_AFTER_LOCKS)
+        return;
+    if (const std::optional<bool> is_commit = std::exchange(ended_by_commit, std::nullopt))
+        trash_noted_files(*is_commit);
+}
+
+} // namespace
+
+void watch_dropped_files()
+{
+    RegisterXactCallback(on_transaction, nullptr);
+    RegisterSubXactCallback(on_subtransaction, nullptr);
+    RegisterResourceReleaseCallback(on_release, nullptr);
+}
+
+void note_plaintext_file(const pg::FileId& file)
+{
+    if (noted_files == nullptr) {
+        static MemoryContextCallback forget{[](void*) { noted_files = nullptr; }, nullptr, nullptr};
+        HASHCTL layout{};
+        layout.keysize = layout.entrysize = sizeof file;
+        layout.hcxt = TopTransactionContext;
+        noted_files = hash_create("tde_heap plaintext files", 16, &layout,
+                                  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+        MemoryContextRegisterResetCallback(TopTransactionContext, &forget);
+    }
+    hash_search(noted_files, &file, HASH_ENTER, nullptr);
+}
+
+} // namespace tde::heap

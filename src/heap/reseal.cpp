@@ -1,0 +1,63 @@
+#include "tdeoutput/heap/reseal.hpp"
+
+#include "tdeoutput/heap/toast.hpp"
+#include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/pages.hpp"
+
+namespace tde::heap {
+
+Resealer::Resealer(Relation table, std::span<const keys::StoredKey> table_keys, KeyId new_key)
+    : table_(table), table_keys_(table_keys), new_key_(new_key)
+{
+    // No key can be read while a page is locked.
+    Failure failure;
+    for (const keys::StoredKey& key : table_keys)
+        if (keys::KeyCache::of_backend().find(key.record.id(), failure) == nullptr)
+            pg::raise(failure,
+                      psprintf("could not re-key table \"%s\"", pg::qualified_name(table)));
+}
+
+bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Failure& failure) const
+{
+    const std::optional<Envelope> old = Envelope::parse(envelope);
+    if (!old || std::ranges::none_of(table_keys_, [&](const keys::StoredKey& key) {
+            return key.record.id() == old->key_id();
+        }))
+        return failure.set(Cause::row_damaged, "It is not sealed with a key of this table.");
+    if (old->key_id() == new_key_)
+        return true;
+    std::array<std::uint8_t, BLCKSZ> plain;
+    if (!keys::open(keys::KeyCache::of_backend(), context, envelope, plain.data(), failure))
+        return false;
+    keys::seal(new_key_, context, ConstBytes(plain).first(old->plain_size()), envelope.data());
+    is_changed = true;
+    return true;
+}
+
+// A damaged row stops the re-keying, so that the key of what may yet be repaired is kept.
+void Resealer::reseal_page(Relation relation, BlockNumber block,
+                           BufferAccessStrategy strategy) const
+{
+    Failure failure;
+    OffsetNumber failed_at = InvalidOffsetNumber;
+    pg::edit_page(relation, block, strategy, [&](Buffer, Page page) {
+        bool is_changed = false;
+        pg::for_each_tuple(relation, block, page, [&](HeapTupleData& tuple) {
+            if (failed_at != InvalidOffsetNumber)
+                return;
+            const SealedChunk chunk = is_toast(relation)
+                                          ? chunk_in(relation, &tuple).value_or(SealedChunk{})
+                                          : SealedChunk{};
+            if (!(is_toast(relation) ? reseal(chunk.envelope, chunk.context, is_changed, failure)
+                                     : reseal(keys::envelope_of(&tuple), {}, is_changed, failure)))
+                failed_at = ItemPointerGetOffsetNumber(&tuple.t_self);
+        });
+        return is_changed;
+    });
+    if (failed_at != InvalidOffsetNumber)
+        pg::raise(failure, psprintf("could not re-key %s (%u,%u) of table \"%s\"",
+                                    is_toast(relation) ? "TOAST chunk" : "row", block, failed_at,
+                                    pg::qualified_name(table_)));
+}
+
+} // namespace tde::heap

@@ -1,0 +1,82 @@
+#include "tdeoutput/keys/retirement.hpp"
+
+#include "tdeoutput/pg/memory.hpp"
+
+namespace tde::keys {
+
+Inventory::Inventory(Relation store, Snapshot snapshot)
+    : keys_(read_keys(
+          store, [](const KeyRecord& record) { return record.id() != KeyRecord::principal_id; },
+          snapshot))
+{
+    StringInfoData found;
+    initStringInfo(&found);
+    Relation classes = table_open(RelationRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, snapshot, 0, nullptr);
+    while (HeapTuple tuple = systable_getnext(scan)) {
+        // Whatever its access method: a tool that swaps files may have got that wrong.
+        const auto* table = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
+        const File file{table->relfilenode, table->reltablespace, table->oid};
+        if (table->relpersistence != RELPERSISTENCE_TEMP &&
+            (table->relkind == RELKIND_RELATION || table->relkind == RELKIND_MATVIEW))
+            appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&file), sizeof file);
+    }
+    systable_endscan(scan);
+    table_close(classes, AccessShareLock);
+    files_ = {reinterpret_cast<File*>(found.data), found.len / sizeof(File)};
+    std::ranges::sort(files_, {}, &File::number);
+}
+
+Oid Inventory::table_of(const KeyRecord& record) const
+{
+    const Storage storage = record.storage();
+    const auto namesakes = std::ranges::equal_range(files_, storage.file_number, {}, &File::number);
+    if (namesakes.empty() || record.status().state == KeyState::retired)
+        return InvalidOid;
+    // The number alone keeps a key. Erasing one late does less harm than erasing one wrongly.
+    const auto exact = std::ranges::find(namesakes, storage.tablespace, &File::tablespace);
+    return exact != namesakes.end() ? exact->table : namesakes.front().table;
+}
+
+pg::WideXid needed_until(const KeyRecord& record)
+{
+    const KeyStatus status = record.status();
+    return status.state == KeyState::retired && status.next_xid != 0 ? status.next_xid
+                                                                     : pg::next_xid();
+}
+
+pg::WideXid erase_retired_keys(Relation store)
+{
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    const Inventory inventory(store, snapshot);
+    UnregisterSnapshot(snapshot);
+
+    const pg::WideXid horizon = pg::slot_horizon(MyDatabaseId);
+    pg::WideXid awaited = pg::no_horizon;
+    auto* ids = pg::allocate<KeyId>(inventory.keys().size());
+    auto* positions = pg::allocate<ItemPointerData>(inventory.keys().size());
+    std::size_t count = 0;
+    for (StoredKey& key : inventory.keys()) {
+        if (OidIsValid(inventory.table_of(key.record)))
+            continue;
+        const pg::WideXid until = needed_until(key.record);
+        if (horizon >= until || key.record.is_erased()) {
+            ids[count] = key.record.id();
+            positions[count++] = key.position;
+            continue;
+        }
+        awaited = std::min(awaited, until);
+        if (const KeyStatus status = key.record.status();
+            status.state != KeyState::retired || status.next_xid != until)
+            set_status(store, key, {.state = KeyState::retired, .next_xid = until});
+    }
+
+    // In this order, a key is listed until its bytes are gone.
+    std::sort(ids, ids + count);
+    scrub_store(store, {ids, count});
+    for (ItemPointerData& position : std::span(positions, count))
+        simple_heap_delete(store, &position);
+    return awaited;
+}
+
+} // namespace tde::keys

@@ -1,0 +1,61 @@
+#include "tdeoutput/workers/commands.hpp"
+
+#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/worker_requests.hpp"
+#include "tdeoutput/providers/trash.hpp"
+
+extern "C" {
+#include "catalog/pg_tablespace.h"
+#include "commands/tablespace.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+}
+
+namespace tde::workers {
+namespace {
+
+ProcessUtility_hook_type next_hook = nullptr;
+
+// The server would find the tablespace not empty. Only one who may drop it may skip the throttle.
+void empty_trash_of(const char* tablespace_name)
+{
+    const Oid tablespace = get_tablespace_oid(tablespace_name, true);
+    HeapTuple tuple = SearchSysCache1(TABLESPACEOID, ObjectIdGetDatum(tablespace));
+    if (tuple == nullptr)
+        return;
+    const Oid owner = reinterpret_cast<Form_pg_tablespace>(GETSTRUCT(tuple))->spcowner;
+    ReleaseSysCache(tuple);
+    const char* directory = psprintf("pg_tblspc/%u/%s", tablespace, TABLESPACE_VERSION_DIRECTORY);
+    if (has_privs_of_role(GetUserId(), owner))
+        pg::run_core("could not erase a dropped file", [&] { empty_trash(directory); });
+}
+
+// Finishing a prepared transaction calls no callback.
+bool finishes_prepared(const Node* statement)
+{
+    const auto* command = reinterpret_cast<const TransactionStmt*>(statement);
+    return IsA(statement, TransactionStmt) && (command->kind == TRANS_STMT_COMMIT_PREPARED ||
+                                               command->kind == TRANS_STMT_ROLLBACK_PREPARED);
+}
+
+template <typename... Arguments>
+void process_utility(PlannedStmt* plan, Arguments... arguments)
+{
+    const Node* statement = plan->utilityStmt;
+    if (IsA(statement, DropTableSpaceStmt))
+        empty_trash_of(reinterpret_cast<const DropTableSpaceStmt*>(statement)->tablespacename);
+    if (finishes_prepared(statement) && OidIsValid(keys::key_store_oid()))
+        pg::request_worker_after(pg::Outcome::any);
+    next_hook(plan, arguments...);
+}
+
+} // namespace
+
+void watch_commands()
+{
+    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = process_utility;
+}
+
+} // namespace tde::workers

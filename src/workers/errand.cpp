@@ -1,0 +1,70 @@
+#include "tdeoutput/workers/errand.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+}
+
+namespace tde::workers {
+
+BackgroundWorker describe_worker(const char* type, const char* function)
+{
+    BackgroundWorker worker{};
+    strlcpy(worker.bgw_name, type, sizeof worker.bgw_name);
+    strlcpy(worker.bgw_type, type, sizeof worker.bgw_type);
+    strlcpy(worker.bgw_library_name, "tdeoutput", sizeof worker.bgw_library_name);
+    strlcpy(worker.bgw_function_name, function, sizeof worker.bgw_function_name);
+    worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+    worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+    worker.bgw_restart_time = BGW_NEVER_RESTART;
+    return worker;
+}
+
+std::optional<Errand> Errand::start(const ErrandMessage& message)
+{
+    dsm_segment* segment = dsm_create(sizeof message, 0);
+    new (dsm_segment_address(segment)) ErrandMessage(message);
+    BackgroundWorker worker = describe_worker("tde_heap worker", "tde_heap_worker_main");
+    worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(segment));
+    worker.bgw_notify_pid = MyProcPid;
+    BackgroundWorkerHandle* handle = nullptr;
+    if (RegisterDynamicBackgroundWorker(&worker, &handle))
+        return Errand(segment, handle);
+    dsm_detach(segment);
+    return std::nullopt;
+}
+
+bool Errand::is_running() const
+{
+    pid_t pid = 0;
+    return GetBackgroundWorkerPid(worker_, &pid) != BGWH_STOPPED;
+}
+
+ErrandMessage Errand::finish() const
+{
+    WaitForBackgroundWorkerShutdown(worker_);
+    const ErrandMessage message = *static_cast<ErrandMessage*>(dsm_segment_address(segment_));
+    dsm_detach(segment_);
+    pfree(worker_);
+    return message;
+}
+
+std::span<DatabaseEntry> list_databases()
+{
+    StringInfoData found;
+    initStringInfo(&found);
+    Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    TableScanDesc scan = table_beginscan(catalog, snapshot, 0, nullptr);
+    while (HeapTuple tuple = heap_getnext(scan, ForwardScanDirection)) {
+        auto* row = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple));
+        const DatabaseEntry entry{row->oid, row->datallowconn, row->datname};
+        if (!database_is_invalid_form(row))
+            appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&entry), sizeof entry);
+    }
+    table_endscan(scan);
+    UnregisterSnapshot(snapshot);
+    table_close(catalog, AccessShareLock);
+    return {reinterpret_cast<DatabaseEntry*>(found.data), found.len / sizeof(DatabaseEntry)};
+}
+
+} // namespace tde::workers

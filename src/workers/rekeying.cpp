@@ -1,0 +1,132 @@
+// Shares a worker's time among the tables, and throttles it.
+
+#include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/workers/rekeying_step.hpp"
+
+extern "C" {
+#include "storage/latch.h"
+}
+
+namespace tde::workers {
+namespace {
+
+using keys::StoredKey;
+
+constexpr TimestampTz time_slice = USECS_PER_SEC;
+constexpr int max_blocks_under_lock = 256;
+
+struct Job {
+    Oid table;
+    std::span<StoredKey> keys;
+    KeyId incoming;
+};
+
+// In the current memory context. Smaller file numbers come first, so the order is stable.
+std::span<Job> find_jobs()
+{
+    Relation store = keys::open_key_store(AccessShareLock);
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    const keys::Inventory inventory(store, snapshot);
+    UnregisterSnapshot(snapshot);
+    table_close(store, AccessShareLock);
+
+    std::span<StoredKey> live = inventory.keys();
+    live = live.first(live.size() - std::ranges::remove_if(live, [&](const StoredKey& key) {
+                                        return !OidIsValid(inventory.table_of(key.record));
+                                    }).size());
+    const auto storage_of = [](const StoredKey& key) { return key.record.storage(); };
+    std::ranges::sort(live, {}, storage_of);
+
+    auto* jobs = pg::allocate<Job>(live.size());
+    std::size_t count = 0;
+    while (!live.empty()) {
+        const std::span<StoredKey> group =
+            std::ranges::equal_range(live, storage_of(live.front()), {}, storage_of);
+        if (const StoredKey* key = incoming_key(group))
+            jobs[count++] = {inventory.table_of(key->record), group, key->record.id()};
+        live = live.subspan(group.size());
+    }
+    return {jobs, count};
+}
+
+// One table's trouble must not hold up the others. It is logged once, not at each retry.
+void survive_error(const Job& job, MemoryContext memory)
+{
+    HOLD_INTERRUPTS();
+    MemoryContextSwitchTo(memory);
+    const ErrorData* error = CopyErrorData();
+    const char* before = last_error_of(job.incoming);
+    note_error(job.incoming, error->detail != nullptr
+                                 ? psprintf("%s. %s", error->message, error->detail)
+                                 : error->message);
+    if (const char* now = last_error_of(job.incoming);
+        before == nullptr || now == nullptr || strcmp(before, now) != 0)
+        EmitErrorReport();
+    AbortOutOfAnyTransaction();
+    FlushErrorState();
+    RESUME_INTERRUPTS();
+}
+
+void try_step(const Job& job, BufferAccessStrategy strategy, Step& step)
+{
+    const int tenth_of_second =
+        settings::rekey_rate > 0 ? settings::rekey_rate / 10 : max_blocks_under_lock;
+    step = {Pace::waiting, 0};
+    PG_TRY();
+    {
+        StartTransactionCommand();
+        step = take_rekeying_step(job.table, job.keys,
+                                  std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
+        CommitTransactionCommand();
+        forget_error(job.incoming);
+    }
+    PG_CATCH();
+    {
+        survive_error(job, TopMemoryContext);
+    }
+    PG_END_TRY();
+}
+
+void sleep_until(TimestampTz time)
+{
+    while (const long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) {
+        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, delay,
+                  PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+    }
+}
+
+} // namespace
+
+// What this allocates goes with the process.
+Pace advance_rekeyings()
+{
+    StartTransactionCommand();
+    MemoryContextSwitchTo(TopMemoryContext);
+    const std::span<Job> jobs = find_jobs();
+    BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKWRITE);
+    CommitTransactionCommand();
+
+    const TimestampTz start = GetCurrentTimestamp();
+    int64 blocks = 0;
+    Pace pace = Pace::finished;
+    for (const Job& job : jobs) {
+        Step step{has_failed_just_now(job.incoming) ? Pace::waiting : Pace::working, 0};
+        while (step.pace == Pace::working) {
+            try_step(job, strategy, step);
+            blocks += step.blocks;
+            if (settings::rekey_rate > 0)
+                sleep_until(start + blocks * USECS_PER_SEC / settings::rekey_rate);
+            if (GetCurrentTimestamp() - start >= time_slice)
+                return Pace::working;
+        }
+        // After a re-keying, there is a key to erase, and perhaps another re-keying in the queue.
+        pace = std::max(pace, step.pace == Pace::finished ? Pace::working : Pace::waiting);
+    }
+    return pace;
+}
+
+} // namespace tde::workers

@@ -1,0 +1,68 @@
+# A principal key is destroyed only when no database of the server needs it.
+use strict;
+use warnings;
+
+use Docs;
+use PostgreSQL::Test::Utils;
+use Slot;
+use TdeHeap qw(encrypted_node keyring_path fails_like create_samples contents);
+use Test::More;
+
+my $node = encrypted_node('destroying');
+my $keyring = keyring_path($node);
+
+sub names { return join ' ', slurp_file($keyring) =~ /^\w{64} (.+)$/gm }
+sub destroy { my ($name) = @_; return "SELECT tde_heap.destroy_principal_key('$name')" }
+sub rotate { my ($name) = @_; return "SELECT tde_heap.set_principal_key('$name')" }
+
+sub is_needed_by {
+    my ($database, $key, $name) = @_;
+    local $Test::Builder::Level = $Test::Builder::Level + 1;
+    return fails_like($node, 'db', destroy($key), qr/2BP01: .*Database "$database" needs it/s, $name);
+}
+
+my $slot = Slot->create($node, 'db', 'pgoutput');
+create_samples($node, 'db');
+my ($rows, $stream) = (contents($node, 'db'), $slot->lines);
+is_needed_by('db', 'main', 'the key in use');
+
+$node->safe_psql('postgres', 'CREATE DATABASE copy TEMPLATE db');
+$node->safe_psql('postgres', 'CREATE DATABASE closed TEMPLATE db ALLOW_CONNECTIONS false');
+$node->safe_psql($_, rotate('next')) for qw(db copy);
+is_needed_by('closed', 'main', 'one that a closed database uses');
+$node->safe_psql('postgres', 'DROP DATABASE closed');
+
+$node->safe_psql('copy', 'BEGIN; ' . rotate('main') . "; PREPARE TRANSACTION 'back'");
+$node->restart;
+fails_like($node, 'db', destroy('main'), qr/55006/, 'one that a prepared rotation takes up');
+$node->safe_psql('copy', "COMMIT PREPARED 'back'");
+
+my $session = $node->background_psql('copy');
+$session->query_safe('SET client_min_messages = warning; BEGIN; ' . rotate('next'));
+is_needed_by('copy', 'main', 'one that an open rotation gives up');
+$session->query_safe('COMMIT');
+$session->quit;
+
+$session = $node->background_psql('postgres');
+$session->query_safe('SET client_min_messages = warning; BEGIN; CREATE EXTENSION tde_heap CASCADE; ' . rotate('main'));
+fails_like($node, 'db', destroy('main'), qr/55006/, 'one that an uncommitted extension uses');
+$session->query_safe('ROLLBACK');
+$session->quit;
+
+fails_like($node, 'db', 'BEGIN; ' . rotate('last') . '; ' . destroy('next'), qr/25001/, "one that the caller's own rotation gives up");
+fails_like($node, 'db', destroy('absent'), qr/42704/);
+fails_like($node, 'db', destroy(''), qr/22023/);
+fails_like($node, 'db', 'CREATE ROLE alice; SET ROLE alice; ' . destroy('main'), qr/42501/);
+is(names(), 'main next last', 'every key is still there');
+
+$node->safe_psql('db', destroy($_)) for qw(main last);
+is(names(), 'next', 'keys that nothing needs are destroyed');
+$node->safe_psql('postgres', 'DROP DATABASE copy');
+Docs->new('erasure', "'main'" => "'next'")->sql($node, 'db', 'Destroying a principal key');
+is(names(), '2027', 'also by the steps in the manual');
+
+$node->restart;
+is(contents($node, 'db'), $rows, 'the tables are whole');
+is_deeply($slot->lines, $stream, 'and so is the stream of a slot that is older than all that');
+
+done_testing();
