@@ -1,0 +1,61 @@
+// tde_heap's keyring, with what adding and removing a key must preserve, and pg_tde's.
+
+#include "../pg_tde_samples.hpp"
+#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/formats/keyring.hpp"
+#include "tdeoutput/formats/pg_tde_keys.hpp"
+
+namespace tde::fuzz {
+namespace {
+
+constexpr std::string_view bystander = "other";
+
+void examine_ours(const Buffer& keyring, std::string_view name)
+{
+    std::optional<Secret> found;
+    std::optional<Secret> other;
+    if (!accepts([&] {
+            check_principal_name(name);
+            found = find_keyring_line(keyring, name);
+            other = find_keyring_line(keyring, bystander);
+        }))
+        return;
+
+    const std::optional<Secret> rest = remove_keyring_lines(keyring, name);
+    require(rest.has_value() == found.has_value(), "what can be found can be removed");
+    const ConstBytes without = rest ? rest->bytes() : keyring;
+    require(!find_keyring_line(without, name), "a removed key is gone");
+
+    const Secret key(Buffer(Gcm::key_size, 0xA7));
+    const Secret extended = add_keyring_line(without, name, key);
+    require(find_keyring_line(extended.bytes(), name) == key, "an added key is found");
+    require(name == bystander || find_keyring_line(extended.bytes(), bystander) == other,
+            "other keys stay as they were");
+}
+
+} // namespace
+
+std::vector<Seed> seeds()
+{
+    const std::string key(64, 'c');
+    const auto seed = [](std::string_view name, ConstBytes keyring) {
+        return Seed().piece(bytes_of(name)).rest(keyring);
+    };
+    return {seed("main", bytes_of("# note\n" + key + " main\n" + key + " other\n")),
+            seed("cl\xC3\xA9 2", bytes_of("\xEF\xBB\xBF" + key + "\tother \r\n\r\n")),
+            seed("MAIN_1", record(292, {{288, 32}}, {{0, "other_1"}}) +
+                               record(292, {{288, 16}}, {{0, "main_1"}}))};
+}
+
+void examine(Input& input)
+{
+    const Buffer name = input.piece();
+    const Buffer keyring = input.rest();
+    examine_ours(keyring, text_of(name));
+    accepts([&] {
+        const std::optional<Secret> key = pg_tde::find_in_keyring(keyring, text_of(name));
+        require(!key || key->bytes().size() >= 16, "a key is long enough to unwrap with");
+    });
+}
+
+} // namespace tde::fuzz
