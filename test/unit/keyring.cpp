@@ -28,9 +28,9 @@ KeyProviders file_provider(std::string_view path, const CallLimits& limits = pat
     return {path, {}, {}, {limits, nullptr}};
 }
 
-std::string rest_of(std::istream&& stream)
+std::string rest_of(std::istream& stream)
 {
-    return {std::istreambuf_iterator<char>(std::move(stream).rdbuf()), {}};
+    return {std::istreambuf_iterator<char>(stream), {}};
 }
 
 } // namespace
@@ -178,8 +178,8 @@ TEST_CASE("every replaced keyring is overwritten, unless it has another name")
     const bool is_destroying = GENERATE(false, true);
     CHECK((is_destroying ? file_provider(path).destroy(file, "a")
                          : file_provider(path).create_if_absent(file, "b")));
-    CHECK(rest_of(std::move(replaced)) == (has_backup ? content : zeros));
-    CHECK(rest_of(std::move(draft)) == zeros);
+    CHECK(rest_of(replaced) == (has_backup ? content : zeros));
+    CHECK(rest_of(draft) == zeros);
 }
 
 TEST_CASE("a reader never sees a keyring that is being overwritten")
