@@ -42,8 +42,8 @@ while_repeating(
             run_clients(
                 $primary, 'db', 'no client fails', ['--transactions=40'],
                 read => $READ,
-                keep_value => "\\set id random(1, 300)\nUPDATE t SET n = n + 1 WHERE id = :id",
-                new_value => "\\set id random(1, 300)\nUPDATE t SET v = reverse(v), digest = md5(reverse(v)) WHERE id = :id");
+                keep_value => "\\set id random(1, 300)\nUPDATE t SET n = n + 1 WHERE id = :id;",
+                new_value => "\\set id random(1, 300)\nUPDATE t SET v = reverse(v), digest = md5(reverse(v)) WHERE id = :id;");
             $keys_seen{ active_key($primary, 'db', 't') } = 1;
         }
         $readers->kill_kill;
