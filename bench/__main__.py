@@ -11,6 +11,7 @@ SECTIONS = {
     "latency": (list(latency.WORKLOADS), latency.measure),
     "scaling": (list(scaling.WORKLOADS), scaling.measure),
     "tables": (list(tables.WORKLOADS), tables.measure),
+    "rekeying": (["beside_rekeying"], tables.measure_rekeying),
     "space": (list(space.WORKLOADS), space.measure),
 }
 

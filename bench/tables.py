@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import options
 from .backlogs import COLUMNS, fill_payments, six_columns
-from .cluster import STOCK, TDE_HEAP, BenchError, Cluster, clusters
+from .cluster import STOCK, TDE_HEAP, BenchError, Cluster, clusters, wait_until
 from .pairs import Speed, Target, alternate, beside
 from .report import Report
 
@@ -61,6 +61,33 @@ def _scan(cluster: Cluster, size: int) -> float:
     if total != sum(row % 1000 for row in range(1, size + 1)):
         raise BenchError(f"a scan of {cluster.side.name} gave the wrong sum")
     return seconds
+
+
+def _beside_rekeying(cluster: Cluster, size: int) -> float:
+    is_walking = "SELECT count(*) FROM tde_heap.rekey_progress WHERE blocks_done > 0"
+    cluster.execute("SELECT tde_heap.rekey('pgbench_accounts')")
+    wait_until(partial(cluster.value, is_walking), "the re-keying")
+    seconds = _pgbench("tpcb-like", cluster, size)
+    if not cluster.value("SELECT tde_heap.cancel_rekey('pgbench_accounts')"):
+        raise BenchError("the re-keying ended before pgbench did")
+    return seconds
+
+
+def measure_rekeying(names: Sequence[str], report: Report) -> None:
+    """Here the baseline is the same tde_heap server, with no re-keying."""
+    for _ in names:
+        size = options.scaled(16_000)
+        with clusters([TDE_HEAP]) as (server,):
+            server.pgbench("--initialize", "--init-steps=tGvp", f"--scale={options.scaled(20)}")
+            alone = partial(_pgbench, "tpcb-like", server, size)
+            alone()
+            base, own = alternate([alone, partial(_beside_rekeying, server, size)], options.pairs())
+        rates = beside([size / s for s in own], [size / s for s in base], 0)
+        report.add_speed(
+            "Re-keying",
+            Speed("pgbench beside a re-keying", TDE_HEAP.name, Target(0.8, 0.9), base, own),
+            {"Transactions a second": rates},
+        )
 
 
 WORKLOADS = {

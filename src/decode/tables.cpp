@@ -77,8 +77,9 @@ void TableCache::look_up(Relation relation)
 void TableCache::build(Table& table, Relation relation)
 {
     release(table);
-    table.memory =
-        AllocSetContextCreate(context_->context, "tdeoutput table", ALLOCSET_SMALL_SIZES);
+    // Blocks that never grow, since a stream may have tens of thousands of these.
+    table.memory = AllocSetContextCreate(context_->context, "tdeoutput table", 0,
+                                         ALLOCSET_SMALL_INITSIZE, ALLOCSET_SMALL_INITSIZE);
     MemoryContext scratch =
         AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(scratch);

@@ -3,6 +3,7 @@
 #include "tdeoutput/pg/server.hpp"
 
 extern "C" {
+#include "catalog/pg_publication.h"
 #include "commands/defrem.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
@@ -51,13 +52,30 @@ bool is_encrypted(Oid table)
     return OidIsValid(method) && method == get_am_oid("tde_heap", true);
 }
 
+// Subscribers would stop at the first row of a work table, which they lack.
+void refuse_published_work_tables(Oid table)
+{
+    const List* publications = list_concat(
+        GetAllTablesPublications(), GetSchemaPublications(get_namespace_oid("repack", true)));
+    if (publications != NIL)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot run pg_repack on table \"%s\"", get_rel_name(table)),
+                errdetail("Publication \"%s\" would send its work tables to the consumers.",
+                          get_publication_name(linitial_oid(publications), false)),
+                errhint("Publish tables by name or by schema, leaving out schema repack. Or use "
+                        "VACUUM FULL."));
+}
+
 template <typename... Arguments>
 void process_utility(PlannedStmt* plan, Arguments... arguments)
 {
-    if (!is_encrypted(source_table(plan->utilityStmt))) {
+    const Oid table = source_table(plan->utilityStmt);
+    if (!is_encrypted(table)) {
         next_hook(plan, arguments...);
         return;
     }
+    if (!IsA(plan->utilityStmt, RefreshMatViewStmt))
+        refuse_published_work_tables(table);
     const int level = NewGUCNestLevel(); // an error undoes it too
     set_config_option("default_table_access_method", "tde_heap", PGC_USERSET, PGC_S_SESSION,
                       GUC_ACTION_SAVE, true, 0, false);

@@ -49,7 +49,6 @@ pg::WideXid erase_retired_keys(Relation store)
 {
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
     const Inventory inventory(store, snapshot);
-    UnregisterSnapshot(snapshot);
 
     const pg::WideXid horizon = pg::slot_horizon(MyDatabaseId);
     pg::WideXid awaited = pg::no_horizon;
@@ -76,6 +75,7 @@ pg::WideXid erase_retired_keys(Relation store)
     scrub_store(store, {ids, count});
     for (ItemPointerData& position : std::span(positions, count))
         simple_heap_delete(store, &position);
+    UnregisterSnapshot(snapshot); // heap asserts that a writer has one
     return awaited;
 }
 
