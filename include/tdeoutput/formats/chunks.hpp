@@ -49,7 +49,7 @@ public:
         if (chunk.number == 0)
             start_value(chunk, lsn, std::max(2 * content.size(), count_ == 0 ? usual_size_ : 0));
         else if (count_ == 0 || values_[count_ - 1].last_chunk.value_id != chunk.value_id ||
-                 values_[count_ - 1].last_chunk.number != chunk.number - 1)
+                 values_[count_ - 1].last_chunk.number != std::int64_t{chunk.number} - 1)
             return false;
 
         Value& value = values_[count_ - 1];
