@@ -24,7 +24,11 @@ std::string required(std::string_view value, const std::string& setting)
 Secret read_token(const std::string& path)
 {
     try {
-        return read_file(path, max_token_file_size);
+        Secret content = read_file(path, max_token_file_size);
+        if (text_of(content.bytes()).find('\0') != std::string_view::npos)
+            throw Error(Cause::not_configured,
+                        "Token file " + in_quotes(path) + " is not UTF-8 text. It may be UTF-16.");
+        return content;
     } catch (const Error& error) {
         throw Error(Cause::not_configured, error.what());
     }
@@ -113,7 +117,7 @@ auto with_provider(const KeyProviders& settings, ProviderType type, bool is_crea
                                settings.access.limits));
     if (type == ProviderType::vault) {
         const auto& vault = settings.vault;
-        const std::string url = required(vault.url, "vault_url");
+        const std::string url = required(trimmed(vault.url), "vault_url");
         const Secret token = read_token(required(vault.token_file, "vault_token_file"));
         return use(Vault(url, vault.mount, trimmed(text_of(token.bytes())),
                          std::string(vault.ca_file), vault.name_space, settings.access.limits));
@@ -121,7 +125,7 @@ auto with_provider(const KeyProviders& settings, ProviderType type, bool is_crea
     if (type != ProviderType::kmip)
         throw Error(Cause::unsupported, "A key is wrapped by an unknown kind of key provider.");
     const auto& kmip = settings.kmip;
-    const std::string host = required(kmip.host, "kmip_host");
+    const std::string host = required(trimmed(kmip.host), "kmip_host");
     return use(Kmip(host, std::to_string(kmip.port),
                     {std::string(kmip.ca_file), required(kmip.cert_file, "kmip_cert_file"),
                      std::string(kmip.key_file)},

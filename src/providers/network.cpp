@@ -2,6 +2,7 @@
 
 #include "tdeoutput/core/failure.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <curl/curl.h>
 
@@ -249,9 +250,10 @@ TlsConnection::TlsConnection(const std::string& host, const std::string& port, c
                              const CallLimits& limits)
 {
     if (port.empty() || port.find_first_not_of("0123456789") != std::string::npos ||
-        host.find_first_of("/@?#") != std::string::npos)
+        host.find_first_of("/@?#") != std::string::npos || std::ranges::count(host, ':') == 1)
         throw Error(Cause::not_configured,
-                    "A KMIP server's address is a host name and a port number.");
+                    "A KMIP server's address is a host name and a port number, each in its own "
+                    "setting.");
     const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
     transfer_ = std::make_unique<Transfer>(
         "https://" + (is_bare_ipv6 ? "[" + host + "]" : host) + ":" + port, tls, limits);

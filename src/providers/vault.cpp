@@ -30,7 +30,9 @@ std::string escaped_path(std::string_view path, Cause cause)
 
 std::string header(const std::string& name, std::string_view value, const char* what)
 {
-    if (value.empty() || !std::ranges::all_of(value, [](char c) { return c > ' ' && c <= '~'; }))
+    if (value.empty())
+        throw Error(Cause::not_configured, std::string(what) + " is empty.");
+    if (!std::ranges::all_of(value, [](char c) { return c > ' ' && c <= '~'; }))
         throw Error(Cause::not_configured,
                     std::string(what) + " is not one word of printable ASCII characters.");
     return name + ": " + std::string(value);
@@ -43,7 +45,9 @@ Vault::Vault(std::string url, std::string_view mount, std::string_view token, st
     : limits_(limits)
 {
     url.erase(url.find_last_not_of('/') + 1);
-    request_.url = url + "/v1" + escaped_path(without_outer_slashes(mount), Cause::not_configured);
+    if (!url.ends_with("/v1")) // as in the examples of Vault's API
+        url += "/v1";
+    request_.url = url + escaped_path(without_outer_slashes(mount), Cause::not_configured);
     request_.tls.authority = std::move(authority);
     request_.headers = {header("X-Vault-Token", token, "The Vault token"),
                         "Content-Type: application/json"};

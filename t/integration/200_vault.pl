@@ -7,9 +7,10 @@ use lib "$FindBin::RealBin/../lib";
 
 use Background qw(wait_until);
 use Certificates qw(make_certificates);
+use Encode qw(encode);
 use Files qw(write_file);
 use KeyServices qw(providers_page vault_from_page configure write_backlog backlog_is_read is_held_up
-  is_not_logged subscribe);
+  is_not_logged oddly_named_copy subscribe);
 use MIME::Base64;
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
@@ -62,6 +63,36 @@ subtest 'a key is never overwritten, even with a token that may' => sub {
     use_token($token);
 };
 
+subtest 'destroying keys' => sub {
+    my $destroy = sub { messages_of("SELECT tde_heap.destroy_principal_key('$_[0]')") };
+    my $listing = sub { $vault->call(GET => 'postgres/metadata?list=true')->{data}{keys} };
+    my @doomed = ('a b', 'a?version=1', 'deleted', 'short');
+    my $before = $listing->();
+    $vault->put_key('postgres/data/short', 'a second version');
+
+    like($destroy->('a b'), qr/denied access.*"delete" on .* metadata/s, 'takes a wider policy');
+    {
+        local %ENV = $vault->environment;
+        $page->shell($node, 'Destroying a key');
+    }
+    is($destroy->($_), '', "with the page's, $_ is destroyed") for @doomed;
+    like($destroy->('a b'), qr/has no principal key/, 'once');
+    like($destroy->('clinic'), qr/needs it/, 'the key in use is not');
+    like($destroy->('other'), qr/no base64/, 'nor a secret that is no key');
+    like($destroy->('../data/clinic'), qr/name is not valid/, 'nor anything by another path');
+    my %is_doomed = map { $_ => 1 } @doomed;
+    is_deeply($listing->(), [ grep { !$is_doomed{$_} } @{$before} ], 'not even metadata is left');
+    like(messages_of("SELECT tde_heap.create_principal_key('deleted')"), qr/made/, 'a name is free');
+
+    $vault->call(PUT => 'sys/mounts/old', { type => 'kv' });
+    use_token($vault->root_token);
+    configure($node, vault_mount => 'old');
+    $vault->put_key('old/data/stays', 'k' x 32);
+    like($destroy->('stays'), qr/still has key.*version 2/, 'a version 1 engine fakes no success');
+    configure($node, vault_mount => 'postgres');
+    use_token($token);
+};
+
 subtest 'calls' => sub {
     $node->restart;
     my $calls = $vault->calls;
@@ -75,12 +106,23 @@ subtest 'calls' => sub {
 # check() asks Vault each time.
 sub trouble { return sql("SELECT detail FROM tdeoutput.check() WHERE finding = 'key_unavailable'") }
 
-for my $ending ('\n', '\r\n') {
-    use_token($token . ($ending eq '\n' ? "\n" : "\r\n"));
-    is(trouble(), '', "a token file may end in $ending");
-}
-configure($node, vault_url => $vault->url . '/', vault_mount => '/postgres/');
-is(trouble(), '', 'the URL and the mount may end in a slash');
+subtest 'files and settings as people write them' => sub {
+    my %forms = (LF => "$token\n", CRLF => "$token\r\n", BOM => "\xEF\xBB\xBF $token \r\n\r\n");
+    for my $form (sort keys %forms) {
+        use_token($forms{$form});
+        is(trouble(), '', "a token file with $form");
+    }
+    for my $ending ('/', '/v1/', ' ') {
+        configure($node, vault_url => $vault->url . $ending, vault_mount => '/postgres/');
+        is(trouble(), '', "a URL that ends in '$ending', and a mount between slashes");
+    }
+    configure(
+        $node,
+        vault_token_file => oddly_named_copy("$folder/vault.token"),
+        vault_ca_file => oddly_named_copy("$folder/ca.pem"));
+    is(trouble(), '', 'paths with spaces, quotes and other scripts');
+    configure($node, vault_token_file => "$folder/vault.token");
+};
 
 subtest 'faults, on a server that has no key yet' => sub {
     $node->restart;
@@ -90,9 +132,14 @@ subtest 'faults, on a server that has no key yet' => sub {
     is_held_up($slot, 'an expired token', refused => qr/expired/);
     use_token($vault->new_token(policies => ['default']));
     is_held_up($slot, 'a token without the policy', refused => qr/policy/);
-    for my $content ('', "$token\r\nsecond line") {
+    for my $case (
+        [ 'an empty', "\n", qr/token is empty/ ],
+        [ 'a two-line', "$token\r\nsecond line", qr/one word/ ],
+        [ 'a UTF-16', encode('UTF-16LE', "\x{FEFF}$token\r\n"), qr/vault\.token.*UTF-16/ ])
+    {
+        my ($name, $content, $detail) = @{$case};
         use_token($content);
-        is_held_up($slot, 'a token file that is not one word', misconfigured => qr/one word/);
+        is_held_up($slot, "$name token file", misconfigured => $detail);
     }
     unlink "$folder/vault.token";
     is_held_up($slot, 'no token file', misconfigured => qr/vault\.token.*No such file/);

@@ -7,7 +7,8 @@ use lib "$FindBin::RealBin/../lib";
 
 use Certificates qw(make_certificates);
 use Files qw(write_file);
-use KeyServices qw(providers_page configure write_backlog backlog_is_read is_held_up);
+use KeyServices qw(providers_page configure write_backlog backlog_is_read is_held_up
+  oddly_named_copy);
 use Kmip;
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
@@ -26,18 +27,31 @@ my $slot = write_backlog($node, 'postgres', 'tde_heap');
 like(set_key($_), qr/made principal key/, "a key may be named $_") for @names;
 is(set_key('clinic'), '', 'an existing key is set again');
 
-my $stored = $kmip->register(theirs => '00' x 8 . 'ab' x 24, short => 'ab' x 16);
+my $stored = $kmip->register([ theirs => '00' x 8 . 'ab' x 24 ], [ short => 'ab' x 16 ]);
 is_deeply([ map { length } @{ $stored->{$_} } ], [64], "the server has one key named $_")
   for 'clinic', @names;
 like(set_key('short'), qr/does not have 32 bytes/, "another client's short key is refused");
 is(set_key('theirs'), '', 'and its full key, with zero bytes, is taken');
 
 $stored->{theirs} = [ sort @{ $stored->{theirs} }, 'cd' x 32 ];
-my $now = $kmip->register(theirs => 'cd' x 32);
-is_deeply({ map { $_ => [ sort @{ $now->{$_} } ] } keys %{$now} }, $stored, 'no key has changed');
+is_deeply($kmip->register([ theirs => 'cd' x 32 ]), $stored, 'no key has changed');
 $node->restart;
 backlog_is_read($slot, 'of two keys with one name, the one that fits is used');
 like(set_key('theirs'), qr/several keys named "theirs"/, 'but that name cannot be set');
+
+subtest 'destroying keys' => sub {
+    my $destroy =
+      sub { ($node->psql('postgres', "SELECT tde_heap.destroy_principal_key('$_[0]')"))[2] };
+    my @states = ([], ['active'], ['deactivated'], ['compromised']);
+    my $now = $kmip->register(map { [ many => 'ef' x 32, @{ $states[ $_ % 4 ] } ] } 1 .. 17);
+    is(@{ $now->{many} }, 17, 'more namesakes than one answer lists, in every state');
+
+    is($destroy->($_), '', "$_ is destroyed") for 'many', 'clinic';
+    like($destroy->('many'), qr/has no principal key/, 'once');
+    like($destroy->('theirs'), qr/needs it/, 'the key in use is not');
+    delete $stored->{clinic};
+    is_deeply($kmip->register, $stored, 'and all others stay');
+};
 
 $kmip->stop;
 backlog_is_read($slot, 'a new connection needs no server');
@@ -61,6 +75,7 @@ for my $case (
         untrusted => qr/unknown ca/
     ],
     [ { kmip_host => '127.0.0.1/path' }, misconfigured => qr/host name and a port/ ],
+    [ { kmip_host => '127.0.0.1:' . $kmip->port }, misconfigured => qr/its own setting/ ],
     [ { kmip_cert_file => '' }, misconfigured => qr/kmip_cert_file is not set/ ])
 {
     my ($settings, @error) = @{$case};
@@ -69,7 +84,7 @@ for my $case (
 }
 
 write_file("$folder/both.pem", join '', map { slurp_file("$folder/client.$_") } qw(pem key));
-configure($node, %good, kmip_cert_file => "$folder/both.pem", kmip_key_file => '');
-backlog_is_read($slot, 'the slot resumes, with the certificate and its key in one file');
+configure($node, %good, kmip_cert_file => oddly_named_copy("$folder/both.pem"), kmip_key_file => '');
+backlog_is_read($slot, 'the slot resumes, with the certificate and its key in one oddly named file');
 
 done_testing();

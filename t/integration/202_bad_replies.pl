@@ -18,6 +18,7 @@ my ($fake, $without_tls) = (FakeService->new($folder), FakeService->new);
 my $node = new_node('publisher', preload => ['tdeoutput']);
 my $token = 'hvs.token-that-must-not-show';
 my $vault_reply = '{"data":{"data":{"key":"' . encode_base64('k' x 32, '') . '"}}}';
+my $reply_limit = 256 * 1024;
 my @impatient = ('tdeoutput.key_service_timeout' => '300ms');
 
 sub ttlv {
@@ -27,6 +28,11 @@ sub ttlv {
 
 sub kmip_reply { my (@members) = @_; return ttlv(0x7B, 1, ttlv(0x0F, 1, @members)) }
 
+sub kmip_success {
+    my (@payload) = @_;
+    return kmip_reply(ttlv(0x7F, 5, pack 'N', 0), ttlv(0x7C, 1, @payload));
+}
+
 sub kmip_failure {
     my ($reason) = @_;
     return kmip_reply(ttlv(0x7F, 5, pack 'N', 1), ttlv(0x7E, 5, pack 'N', $reason));
@@ -34,8 +40,7 @@ sub kmip_failure {
 
 # The result of a Locate and of a Get in one message, twice.
 my $key = ttlv(0x8F, 1, ttlv(0x40, 1, ttlv(0x45, 1, ttlv(0x43, 8, 'k' x 32))));
-my $kmip_replies =
-  kmip_reply(ttlv(0x7F, 5, pack 'N', 0), ttlv(0x7C, 1, ttlv(0x94, 7, '1'), $key)) x 2;
+my $kmip_replies = kmip_success(ttlv(0x94, 7, '1'), $key) x 2;
 
 sub slot_with_key_in {
     my ($provider) = @_;
@@ -72,7 +77,7 @@ subtest 'Vault' => sub {
     for my $case (
         [ 'no JSON', 200, "<html>$token</html>", malformed => qr/no base64/ ],
         [ 'deep JSON', 200, '[' x 200_000, malformed => qr/no base64/ ],
-        [ 'a huge reply', 200, $vault_reply . ' ' x 300_000, malformed => qr/over the limit/ ],
+        [ 'a huge reply', 200, $vault_reply . ' ' x $reply_limit, malformed => qr/limit of 262144/ ],
         [ 'an error that has the token', 500, $token, unavailable => qr/status 500/ ],
         [ "a gateway's 404", 404, '{"message":"no route"}', misconfigured => qr/status 404/ ])
     {
@@ -94,10 +99,10 @@ subtest 'Vault' => sub {
     is_held_up($slot, 'silence', unavailable => qr/did not answer within 300 ms/, @impatient);
     is_cancellable($slot, 'vault', $fake);
 
-    $fake->reply_with_http(200, $vault_reply);
+    $fake->reply_with_http(200, pack "A$reply_limit", $vault_reply);
     $without_tls->reply_with_http(307, '', 'Location: https://127.0.0.1:' . $fake->port);
     configure($node, vault_url => 'http://127.0.0.1:' . $without_tls->port);
-    backlog_is_read($slot, "the slot resumes, through a standby's redirect");
+    backlog_is_read($slot, "the slot resumes, through a standby's redirect to a reply at the limit");
     like($fake->request, qr/^X-Vault-Token: \Q$token\E\r$/m, 'which the token follows');
     is_not_logged($node, $token);
 };
@@ -118,6 +123,16 @@ subtest 'KMIP' => sub {
         $fake->reply_with($reply);
         is_held_up($slot, $name, @error);
     }
+    for my $case ([ 1 => qr/has no principal key/ ], [ 16 => qr/may hide others/ ]) {
+        my ($count, $error) = @{$case};
+        my $identifier = ttlv(0x94, 7, '1');
+        my $destroyed = kmip_success($identifier, ttlv(0x08, 1, ttlv(0x0B, 5, pack 'N', 5)));
+        $fake->reply_with(kmip_success($identifier x $count) . $destroyed x $count, stay_open => 1);
+        my (undef, undef, $stderr) = $node->psql('kmip',
+            "SET tde_heap.key_provider = kmip; SELECT tde_heap.destroy_principal_key('gone')");
+        like($stderr, $error, "a server that still lists $count destroyed keys");
+    }
+
     $fake->reply_with('');
     is_held_up($slot, 'silence', unavailable => qr/within 300 ms/, @impatient);
     is_cancellable($slot, 'kmip', $fake);

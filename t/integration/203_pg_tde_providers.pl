@@ -115,8 +115,8 @@ subtest 'Vault' => sub {
 
 subtest 'KMIP' => sub {
     $kmip->register(
-        k_1 => unpack('H*', $key),
-        map { ("${_}_1" => unpack 'H*', $with_zero) } qw(whole truncated));
+        [ k_1 => unpack 'H*', $key ],
+        map { [ "${_}_1" => unpack 'H*', $with_zero ] } qw(whole truncated));
     set_provider($_ => 'kmip') for qw(k whole truncated);
     backlog_is_read($slots{k}, 'a key');
     backlog_is_read($slots{$_}, "a key with a zero byte, used $_") for qw(whole truncated);

@@ -24,9 +24,11 @@ sub new {
 
 sub port { my ($self) = @_; return $self->{port} }
 
+# With stay_open => 1, the client can send further requests, whose replies it has already.
 sub reply_with {
-    my ($self, $bytes) = @_;
+    my ($self, $bytes, %options) = @_;
 
+    write_file("$self->{folder}/stay_open", $options{stay_open} || $bytes eq '');
     write_file("$self->{folder}/reply", $bytes);
     write_file("$self->{folder}/request", '');
     return;
@@ -57,10 +59,10 @@ sub _serve {
             SSL_cert_file => "$certificates/server.pem",
             SSL_key_file => "$certificates/server.key");
         $client->sysread(my $request, 16_384) or next;
-        my $reply = slurp_file("$self->{folder}/reply");
+        my ($reply, $stays_open) = map { slurp_file("$self->{folder}/$_") } qw(reply stay_open);
         write_file("$self->{folder}/request", $request);
-        if ($reply eq '') { push @kept_waiting, $client }
-        else { $client->print($reply) }
+        push @kept_waiting, $client if $stays_open;
+        $client->print($reply) if $reply ne '';
     }
     return;
 }

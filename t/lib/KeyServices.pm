@@ -7,7 +7,7 @@ use warnings;
 use Background qw(wait_until);
 use Docs;
 use Exporter qw(import);
-use Files qw(files_containing);
+use Files qw(files_containing write_file);
 use IPC::Run;
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
@@ -16,7 +16,7 @@ use Test::More;
 use Time::HiRes qw(sleep);
 
 our @EXPORT_OK = qw(providers_page vault_from_page configure write_backlog backlog_is_read
-  is_held_up is_cancellable is_not_logged subscribe);
+  is_held_up is_cancellable is_not_logged oddly_named_copy subscribe);
 
 my %CAUSES = (
     unavailable => [ '08006', 'its key service is unavailable' ],
@@ -50,8 +50,17 @@ sub vault_from_page {
 sub configure {
     my ($node, %settings) = @_;
     return $node->safe_psql('postgres',
-        join('', map { "ALTER SYSTEM SET tde_heap.$_ = '$settings{$_}';" } keys %settings)
+        join('', map { "ALTER SYSTEM SET tde_heap.$_ = \$\$$settings{$_}\$\$;" } keys %settings)
           . 'SELECT pg_reload_conf()');
+}
+
+sub oddly_named_copy {
+    my ($path) = @_;
+    my $copy = "$path: Zo\xC3\xAB's \"\xE9\x8D\xB5\" #1 100%";
+
+    write_file($copy, slurp_file($path));
+    chmod oct 600, $copy;
+    return $copy;
 }
 
 # Returns a slot that has yet to read a row of the new table "t", which has a TOAST value.

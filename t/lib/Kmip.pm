@@ -46,30 +46,37 @@ sub start {
     return;
 }
 
-# Registers each (name => key) through PyKMIP's own client. Returns all that the server then has, as
-# {name => [keys]}. Keys are in hex.
+# Registers each [name, key, state] through PyKMIP's own client. The state may be left out, or be
+# "active", "deactivated" or "compromised". Returns all that the server then has, as
+# {name => [keys]}. Keys are in hex, and sorted.
 sub register {
-    my ($self, %keys) = @_;
+    my ($self, @keys) = @_;
     my $script = <<'PYTHON';
 import json, os, sys
-from kmip.core.enums import CryptographicAlgorithm
+from kmip.core.enums import CryptographicAlgorithm, RevocationReasonCode
 from kmip.pie import client, objects
 
 port, folder = sys.argv[1:]
 with client.ProxyKmipClient("127.0.0.1", int(port), f"{folder}/client.pem", f"{folder}/client.key",
                             f"{folder}/ca.pem", "PROTOCOL_TLSv1_2", config_file=os.devnull) as kmip:
-    for name, key in json.load(sys.stdin).items():
-        kmip.register(objects.SymmetricKey(CryptographicAlgorithm.AES, 4 * len(key),
-                                           bytes.fromhex(key), name=name))
+    for name, key, *state in json.load(sys.stdin):
+        identifier = kmip.register(objects.SymmetricKey(CryptographicAlgorithm.AES, 4 * len(key),
+                                                        bytes.fromhex(key), name=name))
+        if state:
+            kmip.activate(identifier)
+        if state == ["deactivated"]:
+            kmip.revoke(RevocationReasonCode.SUPERSEDED, identifier)
+        if state == ["compromised"]:
+            kmip.revoke(RevocationReasonCode.KEY_COMPROMISE, identifier)
     stored = {}
     for identifier in kmip.locate():
         name = kmip.get_attributes(identifier, ["Name"])[1][0].attribute_value.name_value.value
         stored.setdefault(name, []).append(kmip.get(identifier).value.hex())
-    print(json.dumps(stored))
+    print(json.dumps({name: sorted(keys) for name, keys in stored.items()}))
 PYTHON
 
     IPC::Run::run([ '/usr/bin/python3', '-c', $script, @{$self}{qw(port certificates)} ],
-        \encode_json(\%keys), \my $stdout)
+        \encode_json(\@keys), \my $stdout)
       or croak "PyKMIP's client failed";
     return decode_json($stdout);
 }
