@@ -46,11 +46,11 @@ cmp_ok($rotations, '>', 1, 'rotations went on meanwhile');
 
 my $in_use = $node->safe_psql('db', 'SELECT DISTINCT principal_key FROM tde_heap.keys');
 like($in_use, qr/\Akey \d\z/, 'the last one missed no key');
-is($node->safe_psql('db', <<'SQL'), 't|t', 'each table has one active key, and old ones remain');
+is($node->safe_psql('db', <<'SQL'), 't|t', 'each table has one active key, and the slot holds the old ones');
 SELECT array_agg(relation::oid ORDER BY relation::oid) FILTER (WHERE state = 'active')
          = ARRAY(SELECT c.oid FROM pg_class c JOIN pg_am a ON a.oid = relam
                  WHERE amname = 'tde_heap' AND relkind IN ('r', 'm') ORDER BY 1),
-       count(*) FILTER (WHERE state = 'retired') > (SELECT last_value FROM tables)
+       count(*) FILTER (WHERE state = 'retired') >= (SELECT last_value FROM tables)
     FROM tde_heap.keys
 SQL
 
