@@ -99,8 +99,11 @@ bool create_principal_key(const char* name)
     // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
     LockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     bool is_new = false;
-    pg::run_core("could not make a principal key",
-                 [&] { is_new = settings::key_providers().create_if_absent(type, utf8_name); });
+    std::array<char, MAXPGPATH> keyring{}; // a path need not be text in the database's encoding
+    pg::run_core("could not make a principal key", [&] {
+        in_quotes(settings::keyring_file).copy(keyring.data(), keyring.size() - 1);
+        is_new = settings::key_providers().create_if_absent(type, utf8_name);
+    });
     UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
         ereport(
@@ -108,9 +111,9 @@ bool create_principal_key(const char* name)
             type != ProviderType::file
                 ? errhint("Back up the key service, and let every standby reach it. Without this "
                           "key, encrypted tables cannot be read.")
-                : errhint("Back up keyring \"%s\" now, and copy it to every standby. Without it, "
+                : errhint("Back up keyring %s now, and copy it to every standby. Without it, "
                           "encrypted tables cannot be read.",
-                          settings::keyring_file));
+                          keyring.data()));
     return is_new;
 }
 
