@@ -30,7 +30,7 @@ UNIT_OBJS = $(patsubst %.cpp,$(CORE_DIR)/%.o,$(wildcard test/unit/*.cpp))
 $(UNIT_OBJS): CORE_FLAGS += -O0
 
 $(CORE_DIR)/unit-tests: $(UNIT_OBJS) $(CORE_OBJS)
-	$(COMPILER) -o $@ $^ $(SHLIB_LINK)
+	$(COMPILER) -o $@ $^ $(LIBRARIES)
 
 .PHONY: unit-tests tidy-flags
 unit-tests: $(CORE_DIR)/unit-tests

@@ -48,7 +48,14 @@ core = static_library('core', sources['core'],
   gnu_symbol_visibility: 'inlineshidden',
 )
 
-module = {'dependencies': glue, 'gnu_symbol_visibility': 'inlineshidden', 'name_prefix': ''}
+exports = 'scripts/lib/exports.map'
+module = {
+  'dependencies': glue,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'link_args': '-Wl,--version-script=' + meson.current_source_dir() / exports,
+  'link_depends': exports,
+  'name_prefix': '',
+}
 
 tdeoutput = shared_module('tdeoutput', sources['glue'],
   kwargs: module,

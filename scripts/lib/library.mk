@@ -30,7 +30,9 @@ GLUE_DIR := obj/glue-$(call checksum,echo $(CXX) $(GLUE_FLAGS); $(PG_CONFIG))
 
 CORE_OBJS = $(CORE_SOURCES:%.cpp=$(CORE_DIR)/%.o)
 OBJS = $(CORE_OBJS) $(GLUE_SOURCES:%.cpp=$(GLUE_DIR)/%.o)
-SHLIB_LINK = -lcrypto -lcurl
+LIBRARIES = -lcrypto -lcurl
+EXPORTS = $(TOP)/scripts/lib/exports.map
+SHLIB_LINK = -Wl,--version-script=$(EXPORTS) $(LIBRARIES)
 EXTRA_CLEAN += obj
 
 override with_llvm = no
@@ -51,7 +53,7 @@ $(GLUE_DIR)/%.o: %.cpp
 -include $(OBJS:.o=.d)
 
 # Every server's library has the same name, so it is linked again when the object list changes.
-$(shlib): obj/linked
+$(shlib): obj/linked $(EXPORTS)
 obj/linked: FORCE
 	@mkdir -p $(@D)
 	@echo $(OBJS) | cmp -s - $@ || echo $(OBJS) >$@
