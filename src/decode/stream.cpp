@@ -23,8 +23,13 @@ void end_replay(void* argument)
     stream->replay = nullptr;
     stream->values.clear();
     // An error left the callback, and a walsender may keep the context long after that.
-    if (std::exchange(stream->is_in_callback, false))
-        stream->wipe_keys();
+    if (!std::exchange(stream->is_in_callback, false))
+        return;
+    stream->wipe_keys();
+    // The server's SQL functions leave the segment open, until a session that retries can open no
+    // file at all. A reader that goes on opens it again.
+    if (XLogReaderState* reader = stream->context->reader; reader->seg.ws_file >= 0)
+        reader->routine.segment_close(reader);
 }
 
 void invalidate_table(Datum /*argument*/, Oid relation)
