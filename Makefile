@@ -20,6 +20,7 @@ EXTRA_CLEAN = log test/pg_tde/obj test/pg_tde/pg_tde.so
 CORE_SOURCES = $(wildcard $(patsubst %,src/%/*.cpp,core crypto formats providers))
 GLUE_SOURCES = $(filter-out $(CORE_SOURCES),$(wildcard src/*.cpp src/*/*.cpp))
 
+SERVER_HEADER = tdeoutput/pg/server.hpp
 TOP = .
 include scripts/lib/library.mk
 

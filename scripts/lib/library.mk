@@ -1,5 +1,5 @@
 # Builds a C++ library with PGXS. The including file sets TOP (the checkout), MODULE_big,
-# GLUE_SOURCES and, for code that needs no server headers, CORE_SOURCES.
+# GLUE_SOURCES, the SERVER_HEADER that they share and, for code that needs none, CORE_SOURCES.
 
 PG_CONFIG ?= pg_config
 CXXFLAGS ?= -O2 -g
@@ -46,11 +46,19 @@ $(CORE_DIR)/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(CORE_FLAGS) -MD -MP -c -o $@ $<
 
-$(GLUE_DIR)/%.o: %.cpp
-	@mkdir -p $(@D)
-	$(CXX) $(GLUE_FLAGS) -MD -MP -c -o $@ $<
+# Reading the server's and the C++ library's headers would take most of each file's time.
+PRECOMPILED = $(GLUE_DIR)/precompiled.hpp
 
--include $(OBJS:.o=.d)
+$(PRECOMPILED).gch:
+	@mkdir -p $(@D)
+	@echo '#include "$(SERVER_HEADER)"' >$(PRECOMPILED)
+	$(CXX) $(GLUE_FLAGS) -I. -MD -MP -x c++-header -c -o $@ $(PRECOMPILED)
+
+$(GLUE_DIR)/%.o: %.cpp $(PRECOMPILED).gch
+	@mkdir -p $(@D)
+	$(CXX) $(GLUE_FLAGS) -I. -include $(PRECOMPILED) -MD -MP -c -o $@ $<
+
+-include $(OBJS:.o=.d) $(PRECOMPILED).d
 
 # Every server's library has the same name, so it is linked again when the object list changes.
 $(shlib): obj/linked $(EXPORTS)

@@ -4,10 +4,29 @@ package Nodes;
 use strict;
 use warnings;
 
+use Carp qw(croak);
 use Exporter qw(import);
+use Fcntl qw(LOCK_EX);
 use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(new_node new_standby major_version has_lz4);
+
+my $run_program = \&PostgreSQL::Test::Utils::system_or_bail;
+
+# Copying a cluster takes a tenth of initdb's time, and these TAP modules know no templates.
+sub _run_with_template {
+    my @command = @_;
+    return $run_program->(@command) if $command[0] ne 'initdb';
+
+    my (undef, undef, $data, @options) = @command;
+    my $template = "$PostgreSQL::Test::Utils::tmp_check/template" . join('', @options) =~ s/\W/_/gr;
+    open my $lock, '>', "$template.lock" or croak "could not open $template.lock: $!";
+    flock $lock, LOCK_EX or croak "could not lock $template.lock: $!";
+    $run_program->('initdb', '-D', $template, @options) if !-d $template;
+    close $lock or croak "could not close $template.lock: $!";
+    return $run_program->('cp', '-a', $template, $data);
+}
 
 # new_node(name, preload => [libraries], conf => 'more settings') returns a running server.
 sub new_node {
@@ -15,6 +34,7 @@ sub new_node {
     my $preload = join ',', @{ $options{preload} // [] };
     my $node = PostgreSQL::Test::Cluster->new($name);
 
+    local *PostgreSQL::Test::Utils::system_or_bail = \&_run_with_template;
     $node->init(allows_streaming => 'logical', extra => [ '--no-locale', '--encoding=UTF8' ]);
 
     # Autovacuum would put invalidations into streams at random, and logged statements would

@@ -3,6 +3,7 @@ MODULE_big = pg_tde
 MODULEDIR = extension
 DATA = $(wildcard *.control *.sql)
 GLUE_SOURCES = $(wildcard *.cpp)
+SERVER_HEADER = server.hpp
 
 TOP = ../..
 include $(TOP)/scripts/lib/library.mk
