@@ -6,7 +6,7 @@ use Background qw(start_query wait_until);
 use Keys qw(active_key wrappings_of copies_on_disk is_erased drain);
 use Nodes qw(new_standby major_version);
 use Slot;
-use TdeHeap qw(encrypted_node create_samples contents);
+use TdeHeap qw(encrypted_node fails_like create_samples contents);
 use Test::More;
 
 my $node = encrypted_node('erasing', conf => 'fsync = on');
@@ -139,9 +139,19 @@ SQL
     $node->wait_for_catchup($standby);
     $standby->restart;
     is(copies_on_disk($standby, 'db', @wrapped), 0, 'and loses its copy too');
+    wait_until($node, 'db', 'SELECT xmin IS NOT NULL FROM pg_replication_slots');
+    $standby->stop;
 };
 
 sql('DROP TABLE IF EXISTS t');
 is(contents($node, 'db'), $samples, 'the other tables are whole');
+
+like(($node->psql('db', "BEGIN; DROP TABLE parted; SELECT tde_heap.wait_for_erasure('1 day')"))[2],
+    qr/WARNING: .* not erased before it commits/, 'nobody waits for their own transaction');
+
+# The standby has stopped, and its slot stays where it was.
+sql('DROP TABLE documents, parted CASCADE');
+is(holders(), 'slot standby', 'a standby that is away holds keys');
+fails_like($node, 'db', 'DROP EXTENSION tde_heap CASCADE', qr/2BP01: .*slot standby/s, 'against DROP EXTENSION too');
 
 done_testing();

@@ -147,15 +147,25 @@ subtest 'a TOAST table that is rewritten alone' => sub {
 
 subtest 'databases are copied and dropped meanwhile' => sub {
     my ($key, $rows) = start_slowly();
-    $node->safe_psql('postgres', "CREATE DATABASE $_ TEMPLATE db") for qw(copy dropped);
-    $node->safe_psql('dropped', "SELECT tde_heap.rekey('t')");
-    wait_until($node, 'postgres', "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = 'dropped' AND backend_type = 'tde_heap worker'");
-    $node->safe_psql('postgres', 'DROP DATABASE dropped');
+    $node->safe_psql('postgres', "CREATE DATABASE $_ TEMPLATE db OWNER alice") for qw(copy dropped forced);
+    for my $drop ('dropped', 'forced WITH (FORCE)') {
+        my ($name) = split / /, $drop;
+        $node->safe_psql($name, "SELECT tde_heap.rekey('t')");
+        wait_until($node, 'postgres', <<"SQL");
+SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = '$name' AND query = 're-keying'
+SQL
+        $node->safe_psql('postgres', "SET SESSION AUTHORIZATION alice; DROP DATABASE $drop");
+    }
+
+    my $locker = $node->background_psql('postgres');
+    $locker->query_safe('BEGIN; ALTER DATABASE copy RENAME TO locked');
     set_rate($node, rekey => 0);
-    is_erased($node, 'copy');
-    finish_rekeying($node, $_) for qw(db copy);
+    is_under_one_key('t', $key, 'a locked database holds up no other');
+    $locker->quit;
+    finish_rekeying($node, 'copy');
     is(keys_on_pages($node, 'copy', 't'), active_key($node, 'db', 't'), 'a copy finishes by itself');
     is($node->safe_psql('copy', $ROWS), $rows, 'and has the rows');
+    $node->safe_psql('postgres', 'DROP DATABASE copy');
 };
 
 subtest 'trouble' => sub {

@@ -41,15 +41,16 @@ Oid source_table(Node* statement)
     }
 }
 
-bool is_encrypted(Oid table)
+// Null if there is no such table.
+const char* access_method_of(Oid table)
 {
     HeapTuple tuple =
         OidIsValid(table) ? SearchSysCache1(RELOID, ObjectIdGetDatum(table)) : nullptr;
     if (tuple == nullptr)
-        return false;
+        return nullptr;
     const Oid method = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relam;
     ReleaseSysCache(tuple);
-    return OidIsValid(method) && method == get_am_oid("tde_heap", true);
+    return get_am_name(method);
 }
 
 // Subscribers would stop at the first row of a work table, which they lack.
@@ -70,14 +71,15 @@ template <typename... Arguments>
 void process_utility(PlannedStmt* plan, Arguments... arguments)
 {
     const Oid table = source_table(plan->utilityStmt);
-    if (!is_encrypted(table)) {
+    const char* method = access_method_of(table);
+    if (method == nullptr) {
         next_hook(plan, arguments...);
         return;
     }
-    if (!IsA(plan->utilityStmt, RefreshMatViewStmt))
+    if (!IsA(plan->utilityStmt, RefreshMatViewStmt) && strcmp(method, "tde_heap") == 0)
         refuse_published_work_tables(table);
     const int level = NewGUCNestLevel(); // an error undoes it too
-    set_config_option("default_table_access_method", "tde_heap", PGC_USERSET, PGC_S_SESSION,
+    set_config_option("default_table_access_method", method, PGC_USERSET, PGC_S_SESSION,
                       GUC_ACTION_SAVE, true, 0, false);
     next_hook(plan, arguments...);
     AtEOXact_GUC(false, level);

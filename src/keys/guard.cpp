@@ -1,6 +1,6 @@
 #include "tdeoutput/keys/guard.hpp"
 
-#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/keys/retirement.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
@@ -47,6 +47,20 @@ Oid file_of_key_store()
     return file;
 }
 
+// With no encrypted table left, every key is retired.
+const char* describe_standby_in_need()
+{
+    Relation store = open_key_store(AccessShareLock);
+    pg::WideXid latest = 0;
+    for (const StoredKey& key : read_all_keys(store))
+        if (key.record.id() != KeyRecord::principal_id)
+            latest = std::max(latest, needed_until(key.record));
+    table_close(store, AccessShareLock);
+    const char* slots = pg::name_slots_before(MyDatabaseId, latest);
+    return slots != nullptr ? psprintf("A standby may still need a key, through %s.", slots)
+                            : nullptr;
+}
+
 // Null if nothing needs the keys.
 const char* describe_key_user()
 {
@@ -76,7 +90,7 @@ const char* describe_key_user()
             user = psprintf("Slot \"%s\" may still need a key.", NameStr(slot.data.name));
     }
     LWLockRelease(ReplicationSlotControlLock);
-    return user;
+    return user != nullptr ? user : describe_standby_in_need();
 }
 
 // Judging a command by its effect covers every spelling of it. The error then undoes it.
@@ -103,8 +117,8 @@ void process_utility(PlannedStmt* plan, const char* query, bool is_read_only,
         ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
                 errmsg("cannot drop extension tde_heap while its keys are needed"),
                 errdetail("%s", user),
-                errhint("First drop or convert the encrypted tables, and drop this database's "
-                        "logical replication slots."));
+                errhint("First drop or convert the encrypted tables, drop this database's "
+                        "logical replication slots, and call tde_heap.wait_for_erasure()."));
 }
 
 } // namespace

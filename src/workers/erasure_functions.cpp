@@ -2,6 +2,7 @@
 
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
@@ -94,6 +95,13 @@ Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
     settings::require_preloaded();
     const TimestampTz deadline = DatumGetTimestampTz(DirectFunctionCall2(
         timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(0)));
+    if (!pg::files_dropped_by(true).empty()) {
+        // An error would undo the DROP.
+        ereport(WARNING, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+                errmsg("what this transaction has dropped is not erased before it commits"),
+                errhint("Call tde_heap.wait_for_erasure() in a later transaction."));
+        PG_RETURN_BOOL(false);
+    }
     pg::request_worker();
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "tde_heap wait", ALLOCSET_DEFAULT_SIZES);

@@ -57,7 +57,7 @@ std::span<DatabaseEntry> list_databases()
     TableScanDesc scan = table_beginscan(catalog, snapshot, 0, nullptr);
     while (HeapTuple tuple = heap_getnext(scan, ForwardScanDirection)) {
         auto* row = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple));
-        const DatabaseEntry entry{row->oid, row->datallowconn, row->datname};
+        const DatabaseEntry entry{row->oid, row->datname};
         if (!database_is_invalid_form(row))
             appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&entry), sizeof entry);
     }

@@ -1,5 +1,6 @@
 #include "tdeoutput/workers/launcher.hpp"
 
+#include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
@@ -8,6 +9,7 @@
 #include "tdeoutput/workers/pg_tde_copies.hpp"
 
 extern "C" {
+#include "catalog/pg_database.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/standby.h"
@@ -89,10 +91,12 @@ private:
             auto& database =
                 *static_cast<Database*>(hash_search(databases_, &entry.oid, HASH_ENTER, &is_known));
             if (!is_known)
-                database = {entry.oid, true, never, 0, pg::no_horizon};
+                database = {entry.oid, true, now_, 0, pg::no_horizon};
             database.is_listed = true;
-            if (database.last_visit == 0 && entry.allows_connections)
-                database.due = std::min(database.due, now_);
+            // A worker would wait for whoever is copying, renaming or dropping it.
+            if (database.due <= now_ && !pg::try_lock_object(InvalidOid, DatabaseRelationId,
+                                                             entry.oid, 0, RowExclusiveLock))
+                database.due = now_ + second;
         }
         CommitTransactionCommand();
         MemoryContextSwitchTo(memory);

@@ -39,7 +39,10 @@ void for_each_table(Oid root, const char* function, const Use& use)
     if (!pg::owns_relation(root))
         aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(root)),
                        get_rel_name(root));
-    Relation named = table_open(root, AccessShareLock);
+    Relation named = try_table_open(root, AccessShareLock);
+    if (named == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("relation with OID %u does not exist", root));
     const List* members = named->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
                               ? find_all_inheritors(root, AccessShareLock, nullptr)
                               : lappend_oid(NIL, root);

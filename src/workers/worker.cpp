@@ -6,6 +6,8 @@
 #include "tdeoutput/workers/rekeying.hpp"
 
 extern "C" {
+#include "catalog/pg_database.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 
@@ -23,13 +25,25 @@ void override_settings()
     for (const auto& [name, value] : {std::pair{"default_transaction_isolation", "read committed"},
                                       {"default_transaction_read_only", "off"},
                                       {"synchronous_commit", "local"},
-                                      {"lock_timeout", "2s"}})
+                                      {"lock_timeout", "2s"},
+                                      {"tdeoutput.key_service_timeout", "3s"}})
         SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+// DROP DATABASE ... WITH (FORCE) fails unless its user may end every session. This gives no rights.
+void let_owner_end_us()
+{
+    HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+    if (tuple == nullptr)
+        return;
+    MyProc->roleId = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple))->datdba;
+    ReleaseSysCache(tuple);
 }
 
 void run(ErrandMessage::Upkeep& report)
 {
     StartTransactionCommand();
+    let_owner_end_us();
     const Oid store = keys::key_store_oid();
     report = {OidIsValid(store), -1, pg::no_horizon};
     const bool is_locked =
@@ -80,9 +94,9 @@ void tde_heap_worker_main(Datum segment_handle)
     if (segment == nullptr)
         return; // whoever asked has gone
     auto& message = *static_cast<ErrandMessage*>(dsm_segment_address(segment));
+    override_settings();
     BackgroundWorkerInitializeConnectionByOid(message.database, InvalidOid,
                                               BGWORKER_BYPASS_ALLOWCONN);
-    override_settings();
     if (auto* report = std::get_if<ErrandMessage::Upkeep>(&message.task))
         run(*report);
     if (auto* question = std::get_if<ErrandMessage::Question>(&message.task))

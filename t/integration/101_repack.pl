@@ -52,7 +52,8 @@ $publisher->poll_query_until('db', 'SELECT max(id) > 2000 FROM t') or BAIL_OUT('
 
 my @repack = qw(pg_repack --dbname=db --no-kill-backend);
 my $files = "SELECT pg_relation_filenode('t'), pg_relation_filenode('t_pkey')";
-$publisher->command_checks_all([ @repack, '--table=t' ], 1, [qr//], [qr/Publication "pub" would send.*Publish tables by name/s],
+$publisher->command_fails_like([ @repack, '--table=t' ],
+    qr/Publication "pub" would send.*Publish tables by name/s,
     'pg_repack is stopped while all tables are published');
 $publisher->safe_psql('db', "DROP PUBLICATION pub; CREATE TABLESPACE elsewhere LOCATION ''");
 
@@ -76,7 +77,15 @@ $publisher->wait_for_catchup('copy');
 is(contents($publisher, 'db'), contents($subscriber, 'db'), 'the table is tde_heap, and has every row');
 is(secret_files(), 0, 'no plaintext reached a table or WAL');
 
-$publisher->safe_psql('db', 'CREATE TABLE control USING heap AS SELECT note FROM t');
+$publisher->safe_psql('db', 'CREATE TABLE control USING heap AS SELECT id, note FROM t');
 ok(secret_files(), 'control: that of a heap copy is found');
+
+$publisher->safe_psql('db', <<'SQL');
+ALTER TABLE control ADD PRIMARY KEY (id);
+ALTER DATABASE db SET default_table_access_method = tde_heap;
+SQL
+my $rows = contents($publisher, 'db');
+$publisher->command_ok([ @repack, '--table=control' ], 'a plain table is repacked');
+is(contents($publisher, 'db'), $rows, 'and stays readable where tde_heap is the default');
 
 done_testing();

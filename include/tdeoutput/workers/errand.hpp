@@ -53,7 +53,6 @@ BackgroundWorker describe_worker(const char* type, const char* function);
 
 struct DatabaseEntry {
     Oid oid;
-    bool allows_connections;
     NameData name;
 };
 
