@@ -210,7 +210,8 @@ LockedRow::LockedRow(Relation relation, ItemPointerData position)
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     const Page page = BufferGetPage(buffer);
     const OffsetNumber offset = ItemPointerGetOffsetNumber(&position);
-    if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(PageGetItemId(page, offset)))
+    if (offset < FirstOffsetNumber || offset > PageGetMaxOffsetNumber(page) ||
+        !ItemIdIsNormal(PageGetItemId(page, offset)))
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("table \"%s\" has no row (%u,%u)", RelationGetRelationName(relation),
                        ItemPointerGetBlockNumber(&position), offset));

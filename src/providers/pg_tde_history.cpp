@@ -1,6 +1,7 @@
 #include "tdeoutput/providers/pg_tde_history.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tde::pg_tde {
 
@@ -22,13 +23,13 @@ void KeyHistory::apply(Lsn lsn, const KeyAdded& record)
 // SET TABLESPACE logs the old key under the new number, then this record, under one lock.
 void KeyHistory::apply(Lsn /*lsn*/, const KeyMoved& record)
 {
-    if (!last_added_)
+    const std::optional<KeyAdded> added = std::exchange(last_added_, std::nullopt);
+    if (!added)
         return;
-    const KeyCopy copy{last_added_->wrapped, intern(last_added_->principal_if_moved)};
+    const KeyCopy copy{added->wrapped, intern(added->principal_if_moved)};
     current_provider_ = copy.principal->provider;
-    latest_life(last_added_->file).copies = {copy};
+    latest_life(added->file).copies = {copy};
     latest_life(record.from).copies.push_back(copy);
-    last_added_.reset();
 }
 
 void KeyHistory::apply(Lsn /*lsn*/, const KeysRotated& record)

@@ -20,8 +20,8 @@ inline void point_at(HeapTupleData& tuple, Page page, OffsetNumber offset)
 template <typename Use>
 void for_each_tuple(Relation relation, BlockNumber block, Page page, const Use& use)
 {
-    for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page);
-         ++offset) {
+    const OffsetNumber last = PageGetMaxOffsetNumber(page);
+    for (OffsetNumber offset = FirstOffsetNumber; offset <= last; ++offset) {
         const ItemIdData* item = PageGetItemId(page, offset);
         if (!ItemIdIsNormal(item))
             continue;
