@@ -4,6 +4,7 @@ use warnings;
 
 use Docs;
 use File::Spec;
+use Halfway qw(create_slow_table start_slow_rekeying finish_key_work);
 use Keyrings qw(keyring_setting copy_keyring);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -27,10 +28,12 @@ sub new_pair {
     my $primary = encrypted_node('east', conf => keyring_setting('east') . <<'CONF');
 allow_in_place_tablespaces = on
 wal_keep_size = 1GB
+tde_heap.rekey_rate = 2
 CONF
     my $standby = PostgreSQL::Test::Cluster->new('west');
 
     create_samples($primary, 'db');
+    create_slow_table($primary);
     $primary->safe_psql('db', <<"SQL");
 CREATE EXTENSION amcheck;
 CREATE TABLESPACE elsewhere LOCATION '$here';
@@ -76,6 +79,7 @@ INSERT INTO unlogged VALUES ('$side');
 UPDATE documents SET body = '$side' || body WHERE id % 5 = ascii('$side') % 5;
 SELECT tde_heap.set_principal_key('$side $round');
 CHECKPOINT;
+SELECT tde_heap.rekey('documents'), tde_heap.rekey('unlogged');
 DELETE FROM documents WHERE id = ascii('$side') + length('$round');
 VACUUM documents, tde_heap.key_store;
 SELECT tde_heap.set_principal_key('$round');
@@ -118,6 +122,7 @@ sub rewind {
 sub fail_over_and_back {
     my ($old, $new, $round, $only_on_old, $only_on_new) = @_;
 
+    start_slow_rekeying($old);
     split_brain($old, $new);
     diverge($_, $round) for $old, $new;
     my ($old_files, $old_keys) = files_and_keys($old, $round);
@@ -126,6 +131,9 @@ sub fail_over_and_back {
     isnt($old_keys, $new_keys, 'under different keys');
     $old->safe_psql('db', $only_on_old);
     $new->safe_psql('db', $only_on_new);
+    like(finish_key_work($_), qr/^slow$/m, $_->name . ' finishes the re-keying that both began')
+      for $old, $new;
+    start_slow_rekeying($_) for $old, $new;
     my $expected = contents($new, 'db');
     isnt(contents($old, 'db'), $expected, 'and have different rows');
 
@@ -136,14 +144,15 @@ sub fail_over_and_back {
         'the rewound server does not mistake its own principal key for its namesake');
     copy_keyring($new->name, $old->name);
     is(contents($old, 'db'), $expected, 'with the keyring of the source, it reads every table');
-    my $keys = "SELECT key_id, relation FROM tde_heap.keys WHERE state = 'active' ORDER BY 1";
+    my $keys = 'SELECT key_id, relation, state FROM tde_heap.keys ORDER BY 1';
     is($old->safe_psql('db', $keys), $new->safe_psql('db', $keys), 'under the keys of the source');
 
     change_samples($new, 'db');
     $expected = contents($new, 'db');
     $new->stop;
     $old->promote;
-    is(contents($old, 'db'), $expected, 'it follows the source, and can be promoted again');
+    is(finish_key_work($old), 'slow', 'promoted again, it finishes the re-keying of the source');
+    is(contents($old, 'db'), $expected, 'and has every row once the old keys are erased');
     is_working_primary($old, $round);
     return;
 }
@@ -169,6 +178,7 @@ SQL
 
 my ($east, $west) = new_pair();
 
+# The old primary erases keys that the source still needs, and the other way round.
 subtest 'from a running source' =>
   sub { fail_over_and_back($east, $west, 'remote', <<"ONLY_OLD", <<'ONLY_NEW') };
 CREATE TABLESPACE abandoned LOCATION '${\ new_folder()}';

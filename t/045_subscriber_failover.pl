@@ -5,6 +5,7 @@ use warnings;
 use Background qw(wait_until while_repeating);
 use Docs;
 use Formats qw(encrypted_formats format_node create_database run_sql);
+use Halfway qw(await_erasure);
 use Keyrings qw(keyring_setting copy_keyring);
 use Nodes qw(new_standby);
 use PostgreSQL::Test::Utils;
@@ -162,7 +163,10 @@ are_equal('live|lagging|failover', $primary, 'before the promotion');
 alter('lagging', 'DISABLE');
 run_on($primary, writes(2) . 'VACUUM FULL accounts;' . writes(3));
 run_on($primary, 'BEGIN;' . writes(4) . "PREPARE TRANSACTION ':format';");
-$primary->safe_psql('postgres', 'SELECT pg_switch_wal()');
+$primary->safe_psql('tde_heap', "SELECT pg_switch_wal(), tde_heap.rekey('journal')");
+wait_until($primary, 'tde_heap', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
+is($primary->safe_psql('tde_heap', "SELECT tde_heap.wait_for_erasure('1 s')"),
+    'f', 'the primary keeps the keys that slots on the standby need');
 run_on($primary, writes(5));
 $primary->wait_for_catchup($standby);
 are_equal('live|failover', $primary, 'up to the promotion');
@@ -186,5 +190,6 @@ is( $standby->safe_psql('postgres', <<'SQL'), 't|t', 'rows were looked up in WAL
 SELECT bool_and(wal_lookups > 0) FILTER (WHERE slot_name ~ 'pg_tde'), count(last_error) = 0
     FROM tdeoutput.stats
 SQL
+await_erasure($standby, 'tde_heap');
 
 done_testing();
