@@ -1,0 +1,22 @@
+-- A pgbench script: a rotation that destroys the old principal key, or a re-keying.
+\set dice random(1, 6)
+\if :dice <= 2
+SELECT quote_literal(min(principal_key)) AS old FROM tde_heap.keys \gset
+BEGIN;
+SELECT tde_heap.set_principal_key('key ' || txid_current());
+INSERT INTO journal VALUES ('rotation', txid_current());
+COMMIT;
+SELECT tde_heap.destroy_principal_key(:old);
+INSERT INTO journal VALUES ('destruction', txid_current());
+\else
+SELECT (ARRAY['accounts', 'archive', 'journal', 'scratch_1'])[:dice - 2] AS name \gset
+SELECT count(*) AS running FROM tde_heap.rekey_progress WHERE relation = ':name'::regclass \gset
+\if :running = 0
+BEGIN;
+SELECT tde_heap.rekey(':name');
+INSERT INTO journal VALUES ('re-keying', txid_current());
+COMMIT;
+\elif :dice = 3
+SELECT tde_heap.cancel_rekey('accounts');
+\endif
+\endif
