@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Faults qw(plan_faults fault_kinds inflict);
-use List::Util qw(pairs);
+use List::Util qw(first);
 use PostgreSQL::Test::Utils;
 use Soak;
 use Test::More;
@@ -16,6 +16,7 @@ my %EXPECTED_ERRORS = (
     '08006' => 'connection lost',
     '40P01' => 'deadlock',
     '53100' => 'disk full',
+    '55000 ERROR:  cannot destroy principal key' => 'worker ended during a destruction',
     '55006' => 'slot or principal key in use',
     '57P01' => 'terminated',
     '57P03' => 'starting up',
@@ -113,10 +114,10 @@ sub check_log {
     my $log = slurp_file($publisher->logfile);
     my (%errors, @unexpected);
 
-    for my $error (pairs $log =~ /^.* (\w{5}) ((?:WARNING|ERROR|FATAL|PANIC): .*)/mg) {
-        my ($sqlstate, $message) = @{$error};
-        if (my $meaning = $EXPECTED_ERRORS{$sqlstate}) { $errors{$meaning}++ }
-        else { push @unexpected, "$sqlstate $message" }
+    for my $error ($log =~ / (\w{5} (?:WARNING|ERROR|FATAL|PANIC): .*)/g) {
+        my $start = first { index($error, $_) == 0 } keys %EXPECTED_ERRORS;
+        if (defined $start) { $errors{ $EXPECTED_ERRORS{$start} }++ }
+        else { push @unexpected, $error }
     }
     note "$errors{$_} x error: $_" for sort keys %errors;
     note scalar(() = $log =~ /automatic recovery in progress/g) . ' x crash recovery';

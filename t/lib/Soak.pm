@@ -8,6 +8,7 @@ use Carp qw(croak);
 use File::Basename qw(dirname);
 use File::Spec;
 use Formats qw(format_node create_database);
+use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Supervised;
 use TdeHeap qw(keyring_path);
@@ -59,10 +60,14 @@ sub full_disk_flag { my ($self) = @_; return $self->{full_disk_flag} }
 # The output of a query, or the empty string if it fails.
 sub try_query {
     my ($self, $side, $sql) = @_;
-    my ($status, $stdout) =
-      $self->node($side)->psql('db', $sql, timeout => $PostgreSQL::Test::Utils::timeout_default);
+    my $timeout = IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default);
+    my ($stdout, $stderr);
 
-    return $status ? '' : $stdout;
+    # As an argument: a psql that cannot connect may be gone before its input is written.
+    my @psql = (qw(psql -XAt -d), $self->node($side)->connstr('db'), '-c', $sql);
+    IPC::Run::run(\@psql, \undef, \$stdout, \$stderr, $timeout) or return '';
+    chomp $stdout;
+    return $stdout;
 }
 
 # Keeps all processes running until the query returns something other than false, and returns that.

@@ -13,6 +13,7 @@ SELECT (ARRAY['accounts', 'archive', 'journal', 'scratch_1'])[:dice - 2] AS name
 SELECT count(*) AS running FROM tde_heap.rekey_progress WHERE relation = ':name'::regclass \gset
 \if :running = 0
 BEGIN;
+LOCK :name IN ACCESS SHARE MODE;
 SELECT tde_heap.rekey(':name');
 INSERT INTO journal VALUES ('re-keying', txid_current());
 COMMIT;
