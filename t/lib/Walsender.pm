@@ -5,6 +5,8 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use IO::Select;
+use PostgreSQL::Test::Utils;
 
 my $PROTOCOL_3 = 3 << 16;
 
@@ -19,14 +21,35 @@ sub new {
     return $self;
 }
 
+sub start {
+    my ($self, $slot, $publications) = @_;
+
+    $self->_send('Q', "START_REPLICATION SLOT $slot LOGICAL 0/0 "
+          . "(proto_version '1', publication_names '$publications')\0");
+    return;
+}
+
+# Throws away what a started stream sends, far faster than any client reads it, up to $text.
+sub discard_until {
+    my ($self, $text) = @_;
+    my $bytes = '';
+
+    while (index($bytes, $text) < 0) {
+        $bytes = substr $bytes, -length $text;
+        croak 'the stream has stalled'
+          if !IO::Select->new($self->{socket})->can_read($PostgreSQL::Test::Utils::timeout_default);
+        $self->{socket}->sysread($bytes, 1 << 20, length $bytes) or croak 'the server closed the connection';
+    }
+    return;
+}
+
 # Streams until the server is past $lsn or fails, and confirms nothing. Returns the error, or ''.
 sub stream_to {
     my ($self, $lsn, $slot, $publications) = @_;
     my $target = pack 'NN', map { hex } split m{/}, $lsn;
     my $is_ending;
 
-    $self->_send('Q', "START_REPLICATION SLOT $slot LOGICAL 0/0 "
-          . "(proto_version '1', publication_names '$publications')\0");
+    $self->start($slot, $publications);
     return $self->_until_ready(
         sub {
             my ($type, $body) = @_;
