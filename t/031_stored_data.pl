@@ -1,0 +1,86 @@
+# Every release opens and decodes what the earlier ones stored. t/stored_data/write.pl describes
+# the archives.
+use strict;
+use warnings;
+
+use FindBin;
+use lib "$FindBin::RealBin/lib";
+
+use Background qw(wait_until);
+use File::Basename qw(basename);
+use File::Spec;
+use Pgoutput qw(parse_messages);
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Slot;
+use Test::More;
+use Twins qw(is_stream);
+
+my ($version) = run_command([qw(pg_config --version)]);
+plan skip_all => 'the data directories are of PostgreSQL 15' if $version !~ /^PostgreSQL 15\./;
+
+local $ENV{PGUSER} = 'postgres';
+
+# With no worker, so that all stays as it was stored.
+sub start_from {
+    my ($folder, $name) = @_;
+    my $node = PostgreSQL::Test::Cluster->new($name);
+
+    rename "$folder/data", $node->data_dir or BAIL_OUT("could not move the data directory: $!");
+    $node->append_conf('postgresql.conf', <<"CONF");
+port = ${\ $node->port}
+listen_addresses = ''
+unix_socket_directories = '${\ $node->host}'
+fsync = off
+wal_level = logical
+shared_preload_libraries = tdeoutput
+tde_heap.keyring_file = '$folder/keyring'
+max_worker_processes = 0
+CONF
+    $node->start;
+    return $node;
+}
+
+sub same_tables {
+    my ($node, $folder, $when) = @_;
+    local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+    is($node->safe_psql('db', "SELECT * FROM $_ ORDER BY id"), slurp_file("$folder/tables/$_"), "$_ reads $when")
+      for map { basename($_) } glob "$folder/tables/*";
+    return;
+}
+
+sub check_archive {
+    my ($archive) = @_;
+    my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+
+    system_or_bail('tar', '-xpf', $archive, '-C', $folder);
+    my $node = start_from($folder, basename($archive, '.tar.xz'));
+    my $slot = Slot->existing($node, 'db', 'pgoutput', 'lagging');
+    my $expected = parse_messages(map { pack 'H*', $_ } split /\n/, slurp_file("$folder/stream"));
+
+    same_tables($node, $folder, 'as it was stored');
+    is_stream($slot->lines, $expected, 'the lagging slot decodes');
+
+    $node->safe_psql('db', 'ALTER EXTENSION tdeoutput UPDATE; ALTER EXTENSION tde_heap UPDATE');
+    is($node->safe_psql('db', "SELECT state FROM tde_heap.keys WHERE needed_by LIKE '%lagging%'"),
+        'retired', "it needs a dropped table's key");
+    is($node->safe_psql('db', 'SELECT relation FROM tde_heap.rekey_progress'),
+        'rekeyed', 'a re-keying is unfinished');
+
+    $node->adjust_conf('postgresql.conf', max_worker_processes => 8);
+    $node->restart;
+    wait_until($node, 'db', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
+    $node->safe_psql('db', "SELECT tde_heap.set_principal_key('later')");
+    is_stream($slot->lines(consume => 1), $expected, 'the slot decodes after that and a rotation');
+
+    $node->safe_psql('db', "SELECT pg_drop_replication_slot('lagging')");
+    is($node->safe_psql('db', "SELECT tde_heap.wait_for_erasure('3 min')"), 't', 'the old keys are erased');
+    same_tables($node, $folder, 'without them');
+    $node->stop;
+    return;
+}
+
+subtest basename($_) => \&check_archive, $_ for glob "$FindBin::RealBin/stored_data/*.tar.xz";
+
+done_testing();
