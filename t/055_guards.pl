@@ -38,6 +38,18 @@ fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; $_", qr/42501/, "the o
   "DROP MATERIALIZED VIEW $store",
   'DROP EXTENSION tde_heap CASCADE', 'DROP SCHEMA tde_heap CASCADE', 'CREATE TABLE tde_heap.t ()',
   'SHOW tde_heap.keyring_file', 'SET tde_heap.initial_principal_key = main';
+is($node->safe_psql('db', <<'SQL'), 't|0|0', 'no function is open to all, or trusts search_path');
+SELECT count(*) > 10, count(*) FILTER (WHERE has_function_privilege('public', p.oid, 'EXECUTE')),
+       count(*) FILTER (WHERE lanname <> 'c' AND proconfig IS DISTINCT FROM '{"search_path=pg_catalog, pg_temp"}')
+    FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+    WHERE pronamespace IN ('tde_heap'::regnamespace, 'tdeoutput'::regnamespace)
+SQL
+fails_like($node, 'db', <<'SQL', qr/42501: must be owner/, 'a grantee repairs only her own tables');
+BEGIN;
+GRANT EXECUTE ON FUNCTION tde_heap.discard_damaged_row TO alice;
+SET SESSION AUTHORIZATION alice;
+SELECT tde_heap.discard_damaged_row('documents', '(0,1)');
+SQL
 fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; TABLE $store", qr/42501/);
 fails_like($node, 'db',
     "SET SESSION AUTHORIZATION alice; REFRESH MATERIALIZED VIEW $store WITH NO DATA", qr/0A000/);

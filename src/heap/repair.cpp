@@ -3,6 +3,7 @@
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/shadow.hpp"
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/own_table.hpp"
 
 extern "C" {
 #include "tcop/utility.h"
@@ -15,7 +16,7 @@ Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
     using namespace tde;
     PreventCommandIfReadOnly("tde_heap.discard_damaged_row()");
     ItemPointerData position = *reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(1));
-    Relation table = table_open(PG_GETARG_OID(0), RowExclusiveLock);
+    Relation table = pg::open_own_table(PG_GETARG_OID(0), RowExclusiveLock);
     if (table->rd_tableam == nullptr || !heap::is_ours(*table->rd_tableam) || heap::is_toast(table))
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));

@@ -3,13 +3,13 @@
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/own_table.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
 #include "tdeoutput/workers/rekeying.hpp"
 
 extern "C" {
-#include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "tcop/utility.h"
 
@@ -36,13 +36,7 @@ void for_each_table(Oid root, const char* function, const Use& use)
 {
     settings::require_preloaded();
     PreventCommandIfReadOnly(function);
-    if (!pg::owns_relation(root))
-        aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(root)),
-                       get_rel_name(root));
-    Relation named = try_table_open(root, AccessShareLock);
-    if (named == nullptr)
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("relation with OID %u does not exist", root));
+    Relation named = pg::open_own_table(root, AccessShareLock);
     const List* members = named->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
                               ? find_all_inheritors(root, AccessShareLock, nullptr)
                               : lappend_oid(NIL, root);
