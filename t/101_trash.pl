@@ -93,6 +93,7 @@ is(-s $plain->{path}, 0, "control: a plain table's index is only truncated");
 sql("CREATE TABLESPACE elsewhere LOCATION ''");
 set_rate($node, erasure => '8kB');
 new_table('tde_heap');
+sql("INSERT INTO t SELECT g, 'SECRET' || g FROM generate_series(1, 40000) g");
 my $moved = watch_relation('i');
 sql('ALTER INDEX i SET TABLESPACE elsewhere');
 my $elsewhere = watch_relation('i');

@@ -134,13 +134,14 @@ for my $command ('TRUNCATE t', 'DROP TABLE t') {
 }
 
 subtest 'a TOAST table that is rewritten alone' => sub {
-    my ($key) = new_table();
-    sql('DELETE FROM t WHERE id % 10 > 0 OR id < 200; VACUUM t');
-    my $rows = sql($ROWS);
-    set_rate($node, rekey => '640kB');
+    new_table();
+    sql('DELETE FROM t WHERE id % 10 > 0; VACUUM FULL t; DELETE FROM t WHERE id < 200; VACUUM t');
+    my ($key, $rows) = (active_key($node, 'db', 't'), sql($ROWS));
+    set_rate($node, rekey => '40kB');
     sql("SELECT tde_heap.rekey('t')");
-    wait_until($node, 'db', "SELECT phase LIKE '%TOAST' FROM tde_heap.rekey_progress");
+    wait_until($node, 'db', "SELECT phase LIKE '%TOAST' AND blocks_done > 3 FROM tde_heap.rekey_progress");
     sql('VACUUM FULL ' . sql("SELECT reltoastrelid::regclass FROM pg_class WHERE relname = 't'"));
+    set_rate($node, rekey => 0);
     is_under_one_key('t', $key, 'is walked again');
     ok(is_erased($node, 'db') && sql($ROWS) eq $rows, 'and read');
 };
