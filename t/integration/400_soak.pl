@@ -18,9 +18,11 @@ my %EXPECTED_ERRORS = (
     '53100' => 'disk full',
     '55000 ERROR:  cannot destroy principal key' => 'worker ended during a destruction',
     '55006' => 'slot or principal key in use',
+    '55P03' => 'a worker would not wait for a lock',
     '57P01' => 'terminated',
     '57P03' => 'starting up',
     '58030' => 'keyring unreadable',
+    'F0001' => 'started again while backends of the killed postmaster remained',
 );
 
 note "seed $seed";
