@@ -98,9 +98,10 @@ sub confirm {
     return;
 }
 
+# A logical walsender waits in its main loop only if the socket filled between two transactions.
 sub wait_until_stalled {
     my ($self) = @_;
-    return $self->_wait_until("SELECT lower(wait_event) = 'walsenderwritedata' "
+    return $self->_wait_until("SELECT lower(wait_event) IN ('walsenderwritedata', 'walsendermain') "
           . "FROM pg_stat_activity WHERE pid = $self->{pid}");
 }
 
