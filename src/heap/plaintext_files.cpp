@@ -1,5 +1,6 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 
+#include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
@@ -37,7 +38,7 @@ bool any_version(Oid catalog, Oid index, std::initializer_list<std::pair<AttrNum
 template <typename Test>
 bool any_owner_of(const pg::FileId& file, const Test& test)
 {
-    const Oid tablespace = file.tablespace == MyDatabaseTableSpace ? InvalidOid : file.tablespace;
+    const Oid tablespace = keys::storage_of(file).tablespace;
     return any_version<FormData_pg_class>(
         RelationRelationId, ClassTblspcRelfilenodeIndexId,
         {{Anum_pg_class_reltablespace, tablespace}, {Anum_pg_class_relfilenode, file.number}},

@@ -63,9 +63,7 @@ Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
 Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
-    Relation store = keys::open_key_store(AccessShareLock);
-    const keys::Inventory inventory(store, GetActiveSnapshot());
-    table_close(store, AccessShareLock);
+    const auto inventory = keys::Inventory::take(GetActiveSnapshot());
     for (const keys::StoredKey& key : inventory.keys()) {
         const KeyRecord& record = key.record;
         const Oid table = inventory.table_of(record);

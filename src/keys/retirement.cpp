@@ -27,6 +27,16 @@ Inventory::Inventory(Relation store, Snapshot snapshot)
     std::ranges::sort(files_, {}, &File::number);
 }
 
+Inventory Inventory::take(Snapshot snapshot)
+{
+    Snapshot registered = RegisterSnapshot(snapshot);
+    Relation store = open_key_store(AccessShareLock);
+    const Inventory inventory(store, registered);
+    table_close(store, AccessShareLock);
+    UnregisterSnapshot(registered);
+    return inventory;
+}
+
 Oid Inventory::table_of(const KeyRecord& record) const
 {
     const Storage storage = record.storage();

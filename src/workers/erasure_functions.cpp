@@ -25,11 +25,7 @@ using workers::ErrandMessage;
 
 bool has_retired_keys()
 {
-    Relation store = keys::open_key_store(AccessShareLock);
-    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-    const keys::Inventory inventory(store, snapshot);
-    UnregisterSnapshot(snapshot);
-    table_close(store, AccessShareLock);
+    const auto inventory = keys::Inventory::take(GetLatestSnapshot());
     return std::ranges::any_of(inventory.keys(), [&](const keys::StoredKey& key) {
         return !OidIsValid(inventory.table_of(key.record));
     });

@@ -26,11 +26,7 @@ struct Job {
 // In the current memory context. Smaller file numbers come first, so the order is stable.
 std::span<Job> find_jobs()
 {
-    Relation store = keys::open_key_store(AccessShareLock);
-    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-    const keys::Inventory inventory(store, snapshot);
-    UnregisterSnapshot(snapshot);
-    table_close(store, AccessShareLock);
+    const auto inventory = keys::Inventory::take(GetLatestSnapshot());
 
     std::span<StoredKey> live = inventory.keys();
     live = live.first(live.size() - std::ranges::remove_if(live, [&](const StoredKey& key) {
@@ -52,10 +48,10 @@ std::span<Job> find_jobs()
 }
 
 // One table's trouble must not hold up the others. It is logged once, not at each retry.
-void survive_error(const Job& job, MemoryContext memory)
+void survive_error(const Job& job)
 {
     HOLD_INTERRUPTS();
-    MemoryContextSwitchTo(memory);
+    MemoryContextSwitchTo(TopMemoryContext);
     const ErrorData* error = CopyErrorData();
     const char* before = last_error_of(job.incoming);
     note_error(job.incoming, error->detail != nullptr
@@ -84,7 +80,7 @@ void try_step(const Job& job, BufferAccessStrategy strategy, Step& step)
     }
     PG_CATCH();
     {
-        survive_error(job, TopMemoryContext);
+        survive_error(job);
     }
     PG_END_TRY();
 }

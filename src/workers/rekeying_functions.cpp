@@ -129,9 +129,7 @@ Datum tde_heap_cancel_rekey(PG_FUNCTION_ARGS)
 Datum tde_heap_rekeyings(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
-    Relation store = keys::open_key_store(AccessShareLock);
-    const keys::Inventory inventory(store, GetActiveSnapshot());
-    table_close(store, AccessShareLock);
+    const auto inventory = keys::Inventory::take(GetActiveSnapshot());
     for (const StoredKey& key : inventory.keys()) {
         const KeyStatus status = key.record.status();
         const Oid table = inventory.table_of(key.record);

@@ -12,6 +12,8 @@ namespace tde::keys {
 class Inventory {
 public:
     Inventory(Relation store, Snapshot snapshot);
+    // Opens the store itself, and holds no lock afterwards.
+    static Inventory take(Snapshot snapshot);
 
     [[nodiscard]] std::span<StoredKey> keys() const { return keys_; }
     // InvalidOid if the key is retired.
