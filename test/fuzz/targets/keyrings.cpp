@@ -1,9 +1,10 @@
-// tde_heap's keyring, with what adding and removing a key must preserve, and pg_tde's.
+// tde_heap's keyring, with what adding and removing a key must preserve; pg_tde's; and our copies
+// of the keys that pg_tde has freed.
 
 #include "../pg_tde_samples.hpp"
 #include "tdeoutput/formats/key_record.hpp"
 #include "tdeoutput/formats/keyring.hpp"
-#include "tdeoutput/formats/pg_tde_keys.hpp"
+#include "tdeoutput/formats/pg_tde_kept.hpp"
 
 namespace tde::fuzz {
 namespace {
@@ -44,7 +45,8 @@ std::vector<Seed> seeds()
     return {seed("main", bytes_of("# note\n" + key + " main\n" + key + " other\n")),
             seed("cl\xC3\xA9 2", bytes_of("\xEF\xBB\xBF" + key + "\tother \r\n\r\n")),
             seed("MAIN_1", record(292, {{288, 32}}, {{0, "other_1"}}) +
-                               record(292, {{288, 16}}, {{0, "main_1"}}))};
+                               record(292, {{288, 16}}, {{0, "main_1"}})),
+            seed("", pg_tde::serialize({9, {1, "main_1"}, {{7, {}}, {8, {}}}}))};
 }
 
 void examine(Input& input)
@@ -52,6 +54,8 @@ void examine(Input& input)
     const Buffer name = input.piece();
     const Buffer keyring = input.rest();
     examine_ours(keyring, text_of(name));
+    if (const std::optional<pg_tde::KeptKeys> kept = pg_tde::parse_kept_keys(keyring))
+        require(pg_tde::serialize(*kept) == keyring, "kept keys are read whole");
     accepts([&] {
         const std::optional<Secret> key = pg_tde::find_in_keyring(keyring, text_of(name));
         require(!key || key->bytes().size() >= 16, "a key is long enough to unwrap with");
