@@ -135,7 +135,7 @@ my %ways = (
         proof => qr/^49.*${\ unpack 'H*', "cr\xe8me"}.*${\ unpack 'H*', '\377\200'}/
     },
 );
-my @paths = qw(batch_sends direct_encoding position_cache);
+my @paths = qw(batch_sends direct_encoding pack_spills position_cache);
 
 # The paths named in "alone" are also tried one at a time, on the streamed way.
 my %readers = (

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/decode/permission.hpp"
 #include "tdeoutput/decode/row_change.hpp"
+#include "tdeoutput/decode/row_packs.hpp"
 #include "tdeoutput/output/batching.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -74,8 +75,8 @@ bool open_for_plugin(RowChange& change, ReorderBufferChange& opened)
 }
 
 template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
-void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
-               ReorderBufferChange* queued)
+void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
+            ReorderBufferChange* queued)
 {
     Stream& stream = stream_of(reorder);
     stream.enter_callback();
@@ -102,6 +103,19 @@ void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation r
     MemoryContextReset(stream.row_memory);
     output::note_work();
     stream.leave_callback();
+}
+
+template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
+void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
+               ReorderBufferChange* queued)
+{
+    if (!is_pack(queued)) {
+        on_row<plugin_callback>(reorder, transaction, relation, queued);
+        return;
+    }
+    PackReader pack(queued);
+    while (ReorderBufferChange* row = pack.next())
+        on_row<plugin_callback>(reorder, transaction, relation, row);
 }
 
 template <ReorderBufferMessageCB ReorderBuffer::* plugin_callback>

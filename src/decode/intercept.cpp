@@ -4,6 +4,7 @@
 #include "tdeoutput/decode/direct_output.hpp"
 #include "tdeoutput/decode/pg_tde_keys.hpp"
 #include "tdeoutput/decode/queue.hpp"
+#include "tdeoutput/decode/row_packs.hpp"
 #include "tdeoutput/output/batching.hpp"
 
 extern "C" {
@@ -51,34 +52,36 @@ bool admit_change(LogicalDecodingContext* context, XLogRecordBuffer* buffer, Oid
             !filter_by_origin_cb_wrapper(context, XLogRecGetOrigin(buffer->record)));
 }
 
-void prepare_for_delete(Stream& stream, XLogRecordBuffer* buffer)
+void decode_delete(Stream& stream, XLogRecordBuffer* buffer)
 {
     XLogReaderState* reader = buffer->record;
     const auto* record = reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader));
-    if ((record->flags & XLH_DELETE_IS_SUPER) == 0)
-        return;
-    pg::Locator file;
-    XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
     // The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
-    if (admit_change(stream.context, buffer, pg::file_id(file).database))
-        queue_withdrawal(stream, buffer);
+    if ((record->flags & XLH_DELETE_IS_SUPER) != 0) {
+        pg::Locator file;
+        XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
+        if (admit_change(stream.context, buffer, pg::file_id(file).database))
+            queue_withdrawal(stream, buffer);
+    }
+    decode_as_usual(stream.context, buffer);
+    pack_latest_rows(stream, XLogRecGetXid(reader));
 }
 
 void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
-    if (Stream* stream = stream_of(context)) {
-        XLogReaderState* reader = buffer->record;
-        if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
-            if (admit_change(context, buffer, pg::file_id(record->file).database))
-                queue_rows(*stream, buffer, *record);
-            output::decode_ahead(context);
-            return;
-        }
-        if (XLogRecGetRmid(reader) == RM_HEAP_ID &&
-            (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP_DELETE)
-            prepare_for_delete(*stream, buffer);
+    Stream* stream = stream_of(context);
+    XLogReaderState* reader = buffer->record;
+    std::optional<RowRecord> record = stream != nullptr ? RowRecord::parse(reader) : std::nullopt;
+    if (record) {
+        if (admit_change(context, buffer, pg::file_id(record->file).database))
+            queue_rows(*stream, buffer, *record);
+        output::decode_ahead(context);
+    } else if (stream != nullptr && XLogRecGetRmid(reader) == RM_HEAP_ID &&
+               (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP_DELETE) {
+        decode_delete(*stream, buffer);
+    } else {
+        decode_as_usual(context, buffer);
     }
-    decode_as_usual(context, buffer);
 }
 
 void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)

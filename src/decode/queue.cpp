@@ -1,5 +1,7 @@
 #include "tdeoutput/decode/queue.hpp"
 
+#include "tdeoutput/decode/row_packs.hpp"
+
 namespace tde::decode {
 namespace {
 
@@ -104,6 +106,7 @@ void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
         change->data.tp.clear_toast_afterwards = record.ends_batch && i + 1 == record.row_count;
         ReorderBufferQueueChange(reorder, XLogRecGetXid(buffer->record), buffer->origptr, change,
                                  false);
+        pack_latest_rows(stream, XLogRecGetXid(buffer->record));
     }
 }
 

@@ -13,6 +13,7 @@ int on_undecodable = raise_error;
 bool position_cache = true;
 bool batch_sends = true;
 bool direct_encoding = true;
+bool pack_spills = true;
 char* decrypt_role = nullptr;
 std::uint64_t decrypt_role_version = 0;
 bool decrypt_role_is_lost = false;
@@ -91,6 +92,8 @@ void define_decoder_settings()
                      &batch_sends);
     define_fast_path("tdeoutput.direct_encoding",
                      "Encodes rows without pgoutput where that is simple.", &direct_encoding);
+    define_fast_path("tdeoutput.pack_spills", "Spills a run of small rows to disk as one change.",
+                     &pack_spills);
     MarkGUCPrefixReserved("tdeoutput");
 }
 

@@ -41,6 +41,7 @@ struct Stream {
     LogicalDecodeChangeCB pgoutput_change = nullptr;
     MessagePrefix message_prefix{};
     MemoryContext row_memory = nullptr; // reset after each change
+    MemoryContext pack_memory = nullptr;
 
     SlotStats& stats;
     std::unordered_set<Oid> logged_tables; // whose decryption the server log has

@@ -143,9 +143,11 @@ inline QueuedTuple* as_queued(HeapTuple tuple)
 
 #if PG_VERSION_NUM >= 180000
 inline constexpr auto allocate_change = ReorderBufferAllocChange;
+inline constexpr auto free_change = ReorderBufferFreeChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferAllocTupleBuf;
 #else
 inline constexpr auto allocate_change = ReorderBufferGetChange;
+inline constexpr auto free_change = ReorderBufferReturnChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferGetTupleBuf;
 #endif
 

@@ -12,6 +12,7 @@ extern int on_undecodable;
 extern bool position_cache;
 extern bool batch_sends;
 extern bool direct_encoding;
+extern bool pack_spills;
 
 extern char* decrypt_role;
 extern std::uint64_t decrypt_role_version; // counts its changes
