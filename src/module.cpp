@@ -71,7 +71,7 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
     }
     define_settings();
     tde::keys::guard_key_store();
-    tde::heap::encrypt_work_tables();
+    tde::heap::guard_work_tables();
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.

@@ -29,7 +29,8 @@ bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Fail
     std::array<std::uint8_t, BLCKSZ> plain;
     if (!keys::open(keys::KeyCache::of_backend(), context, envelope, plain.data(), failure))
         return false;
-    keys::seal(new_key_, context, ConstBytes(plain).first(old->plain_size()), envelope.data());
+    keys::seal(table_, new_key_, context, ConstBytes(plain).first(old->plain_size()),
+               envelope.data());
     is_changed = true;
     return true;
 }

@@ -118,7 +118,8 @@ private:
         HeapTuple row =
             toast_row(new_table_, heap_form_tuple(descriptor, values.values, values.nulls), nullptr,
                       HEAP_INSERT_SKIP_FSM | HEAP_INSERT_NO_LOGICAL);
-        rewrite_heap_tuple(state_, old_row, keys::seal_row(keys::current_key(new_table_), row));
+        rewrite_heap_tuple(state_, old_row,
+                           keys::seal_row(old_table_, keys::current_key(new_table_), row));
         MemoryContextSwitchTo(previous);
         MemoryContextReset(row_memory_);
         pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, ++written_);

@@ -150,8 +150,8 @@ bool value_exists(Oid toast_oid, Oid value_id)
     return exists;
 }
 
-void insert_chunks(Relation toast, const ToastIndexes& indexes, KeyId key, Oid value_id,
-                   ConstBytes stored, int options)
+void insert_chunks(Relation table, Relation toast, const ToastIndexes& indexes, KeyId key,
+                   Oid value_id, ConstBytes stored, int options)
 {
     auto* sealed = static_cast<varlena*>(palloc(VARHDRSZ + TOAST_MAX_CHUNK_SIZE));
     for (int32 number = 0; !stored.empty(); ++number) {
@@ -159,7 +159,7 @@ void insert_chunks(Relation toast, const ToastIndexes& indexes, KeyId key, Oid v
         const ConstBytes content = stored.first(std::min(stored.size(), chunk_content_size));
         stored = stored.subspan(content.size());
         SET_VARSIZE(sealed, VARHDRSZ + content.size() + Envelope::overhead);
-        keys::seal(key, Envelope::chunk_context(value_id, number), content,
+        keys::seal(table, key, Envelope::chunk_context(value_id, number), content,
                    reinterpret_cast<std::uint8_t*>(VARDATA(sealed)));
 
         std::array values{ObjectIdGetDatum(value_id), Int32GetDatum(number),
@@ -210,7 +210,7 @@ Datum store_value(Relation table, const varlena* value, const varlena* old_point
         while (OidIsValid(heir) && value_exists(heir, pointer.va_valueid));
     }
     if (!is_stored)
-        insert_chunks(toast, indexes, key, pointer.va_valueid, stored, options);
+        insert_chunks(table, toast, indexes, key, pointer.va_valueid, stored, options);
 
     // The locks stay until commit, so that a concurrent reindex waits for these chunks.
     indexes.close(NoLock);

@@ -1,18 +1,15 @@
 #include "tdeoutput/heap/work_tables.hpp"
 
-#include "tdeoutput/pg/server.hpp"
+#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "catalog/pg_publication.h"
 #include "commands/defrem.h"
-#include "tcop/utility.h"
 #include "utils/guc.h"
 }
 
 namespace tde::heap {
 namespace {
-
-ProcessUtility_hook_type next_hook = nullptr;
 
 // pg_repack names its log and its copy after the table's OID.
 Oid repacked_table(const RangeVar* name)
@@ -67,30 +64,30 @@ void refuse_published_work_tables(Oid table)
                         "VACUUM FULL."));
 }
 
-template <typename... Arguments>
-void process_utility(PlannedStmt* plan, Arguments... arguments)
+template <typename Run>
+void run_with_source_method(Node* statement, const Run& run)
 {
-    const Oid table = source_table(plan->utilityStmt);
+    const Oid table = source_table(statement);
     const char* method = access_method_of(table);
     if (method == nullptr) {
-        next_hook(plan, arguments...);
+        run();
         return;
     }
-    if (!IsA(plan->utilityStmt, RefreshMatViewStmt) && strcmp(method, "tde_heap") == 0)
+    if (!IsA(statement, RefreshMatViewStmt) && strcmp(method, "tde_heap") == 0)
         refuse_published_work_tables(table);
     const int level = NewGUCNestLevel(); // an error undoes it too
     set_config_option("default_table_access_method", method, PGC_USERSET, PGC_S_SESSION,
                       GUC_ACTION_SAVE, true, 0, false);
-    next_hook(plan, arguments...);
+    run();
     AtEOXact_GUC(false, level);
 }
 
 } // namespace
 
-void encrypt_work_tables()
+void guard_work_tables()
 {
-    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = process_utility;
+    pg::wrap_utility_commands(
+        [](Node* statement, const auto& run) { run_with_source_method(statement, run); });
 }
 
 } // namespace tde::heap

@@ -52,7 +52,7 @@ struct NewRow {
                           .tts_mcxt = CurrentMemoryContext,
                           .tts_tid = {},
                           .tts_tableOid = InvalidOid},
-                 .tuple = keys::seal_row(keys::current_key(table), toasted),
+                 .tuple = keys::seal_row(table, keys::current_key(table), toasted),
                  .off = 0,
                  .tupdata = {}}
     {

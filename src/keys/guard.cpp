@@ -1,17 +1,15 @@
 #include "tdeoutput/keys/guard.hpp"
 
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
 #include "replication/slot.h"
-#include "tcop/utility.h"
 }
 
 namespace tde::keys {
 namespace {
-
-ProcessUtility_hook_type next_hook = nullptr;
 
 enum class Threat : std::uint8_t { none, alters, drops };
 
@@ -94,16 +92,14 @@ const char* describe_key_user()
 }
 
 // Judging a command by its effect covers every spelling of it. The error then undoes it.
-void process_utility(PlannedStmt* plan, const char* query, bool is_read_only,
-                     ProcessUtilityContext context, ParamListInfo parameters,
-                     QueryEnvironment* environment, DestReceiver* receiver,
-                     QueryCompletion* completion)
+template <typename Run>
+void judge_command(const Node* statement, const Run& run)
 {
-    const Threat threat = threat_of(plan->utilityStmt);
+    const Threat threat = threat_of(statement);
     const Oid file = threat == Threat::none ? InvalidOid : file_of_key_store();
     const char* user = OidIsValid(file) && threat == Threat::drops ? describe_key_user() : nullptr;
 
-    next_hook(plan, query, is_read_only, context, parameters, environment, receiver, completion);
+    run();
     if (!OidIsValid(file))
         return;
     CommandCounterIncrement();
@@ -125,8 +121,8 @@ void process_utility(PlannedStmt* plan, const char* query, bool is_read_only,
 
 void guard_key_store()
 {
-    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = process_utility;
+    pg::wrap_utility_commands(
+        [](Node* statement, const auto& run) { judge_command(statement, run); });
 }
 
 } // namespace tde::keys

@@ -12,13 +12,14 @@ constexpr const char* not_an_envelope = "It does not have tde_heap's format.";
 
 } // namespace
 
-void seal(KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out)
+void seal(Relation table, KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out)
 {
     Failure failure;
     Gcm* cipher = KeyCache::of_backend().find(key, failure);
     if (cipher == nullptr ||
         !attempt(failure, [&] { Envelope::seal(*cipher, key, context, plain, out); }))
-        pg::raise(failure, "could not encrypt a row");
+        pg::raise(failure,
+                  psprintf("could not encrypt a row of table \"%s\"", pg::qualified_name(table)));
 }
 
 bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
@@ -44,7 +45,7 @@ Bytes envelope_of(HeapTuple stored)
     return bytes_at(stored->t_data, stored->t_len).subspan(envelope_offset);
 }
 
-HeapTuple seal_row(KeyId key, HeapTuple row)
+HeapTuple seal_row(Relation table, KeyId key, HeapTuple row)
 {
     const std::size_t size = row->t_len + sealed_row_overhead;
     if (MAXALIGN(size) > MaxHeapTupleSize)
@@ -57,7 +58,7 @@ HeapTuple seal_row(KeyId key, HeapTuple row)
     memset(bytes.data(), 0, envelope_offset);
     ItemPointerSetInvalid(&sealed->t_data->t_ctid);
     sealed->t_data->t_hoff = envelope_offset;
-    seal(key, {}, pg::image_of(row), &bytes[envelope_offset]);
+    seal(table, key, {}, pg::image_of(row), &bytes[envelope_offset]);
     return sealed;
 }
 

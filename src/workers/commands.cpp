@@ -2,20 +2,18 @@
 
 #include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/utility_commands.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
 #include "tdeoutput/providers/trash.hpp"
 
 extern "C" {
 #include "catalog/pg_tablespace.h"
 #include "commands/tablespace.h"
-#include "tcop/utility.h"
 #include "utils/acl.h"
 }
 
 namespace tde::workers {
 namespace {
-
-ProcessUtility_hook_type next_hook = nullptr;
 
 // The server would find the tablespace not empty. Only one who may drop it may skip the throttle.
 void empty_trash_of(const char* tablespace_name)
@@ -39,23 +37,22 @@ bool finishes_prepared(const Node* statement)
                                                command->kind == TRANS_STMT_ROLLBACK_PREPARED);
 }
 
-template <typename... Arguments>
-void process_utility(PlannedStmt* plan, Arguments... arguments)
+template <typename Run>
+void prepare_command(const Node* statement, const Run& run)
 {
-    const Node* statement = plan->utilityStmt;
     if (IsA(statement, DropTableSpaceStmt))
         empty_trash_of(reinterpret_cast<const DropTableSpaceStmt*>(statement)->tablespacename);
     if (finishes_prepared(statement) && OidIsValid(keys::key_store_oid()))
         pg::request_worker_after(pg::Outcome::any);
-    next_hook(plan, arguments...);
+    run();
 }
 
 } // namespace
 
 void watch_commands()
 {
-    next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = process_utility;
+    pg::wrap_utility_commands(
+        [](Node* statement, const auto& run) { prepare_command(statement, run); });
 }
 
 } // namespace tde::workers

@@ -39,6 +39,18 @@ struct Database {
     pg::WideXid awaited_horizon;
 };
 
+// A worker would wait for whoever is copying, renaming or dropping the database.
+bool is_locked(Oid database)
+{
+    MemoryContext memory = CurrentMemoryContext;
+    StartTransactionCommand();
+    const bool is_free =
+        pg::try_lock_object(InvalidOid, DatabaseRelationId, database, 0, RowExclusiveLock);
+    CommitTransactionCommand();
+    MemoryContextSwitchTo(memory);
+    return !is_free;
+}
+
 class Launcher {
 public:
     Launcher() : trash_(*pg::make_owned<Trash>(TopMemoryContext, TABLESPACE_VERSION_DIRECTORY))
@@ -93,10 +105,6 @@ private:
             if (!is_known)
                 database = {entry.oid, true, now_, 0, pg::no_horizon};
             database.is_listed = true;
-            // A worker would wait for whoever is copying, renaming or dropping it.
-            if (database.due <= now_ && !pg::try_lock_object(InvalidOid, DatabaseRelationId,
-                                                             entry.oid, 0, RowExclusiveLock))
-                database.due = now_ + second;
         }
         CommitTransactionCommand();
         MemoryContextSwitchTo(memory);
@@ -167,12 +175,17 @@ private:
     TimestampTz send_worker()
     {
         Database* database = most_overdue();
-        if (database != nullptr && database->due <= now_) {
-            list(); // a worker for a dropped database would log an error
-            database = most_overdue();
-        }
         if (database == nullptr || database->due > now_)
             return database != nullptr ? database->due : never;
+        const Oid oid = database->oid;
+        if (is_locked(oid)) {
+            database->due = now_ + second;
+            return now_;
+        }
+        list(); // a worker for a dropped database would log an error
+        database = find(oid);
+        if (database == nullptr)
+            return now_;
 
         MemoryContext memory = MemoryContextSwitchTo(TopMemoryContext);
         errand_ = Errand::start({database->oid, false, ErrandMessage::Upkeep{}});

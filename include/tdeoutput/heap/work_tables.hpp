@@ -5,6 +5,6 @@
 
 namespace tde::heap {
 
-void encrypt_work_tables();
+void guard_work_tables();
 
 } // namespace tde::heap

@@ -14,8 +14,8 @@ inline constexpr std::size_t sealed_row_overhead = MAXALIGN(SizeofHeapTupleHeade
 // The stored size of a whole TOAST chunk is heap's, so that four still fill a page.
 inline constexpr std::size_t chunk_content_size = TOAST_MAX_CHUNK_SIZE - Envelope::overhead;
 
-// `out` has room for `plain` and Envelope::overhead.
-void seal(KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out);
+// `out` has room for `plain` and Envelope::overhead. An error names `table`.
+void seal(Relation table, KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out);
 
 // False with the reason in `failure`. `out` has room for `sealed` less Envelope::overhead, and may
 // be where the ciphertext starts. `sealed` is never on a shared page: a re-keying could change it
@@ -27,7 +27,7 @@ bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* 
 Bytes envelope_of(HeapTuple stored);
 
 // In the current memory context.
-HeapTuple seal_row(KeyId key, HeapTuple row);
+HeapTuple seal_row(Relation table, KeyId key, HeapTuple row);
 
 // The real row with the stored one's position and transaction fields. Null with `failure` set.
 HeapTuple open_row(KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure);
