@@ -27,11 +27,13 @@ public:
     {
         if (size > max_message_size)
             throw Error(Cause::internal, "A message is too long to be sealed.");
+        // Each block is stored whole, because AES would have to wait for one stored in parts.
+        using Block = std::uint32_t __attribute__((vector_size(aes_block_size)));
+        const Block start{load<std::uint32_t>(nonce.data()), load<std::uint32_t>(&nonce[4]),
+                          load<std::uint32_t>(&nonce[8]), 0};
         std::size_t at = 0;
-        for (std::uint32_t counter = 1; at < size + aes_block_size; at += aes_block_size) {
-            store(&blocks_[at], nonce);
-            store(&blocks_[at + sizeof nonce], __builtin_bswap32(counter++));
-        }
+        for (std::uint32_t counter = 1; at < size + aes_block_size; at += aes_block_size)
+            store(&blocks_[at], start | Block{0, 0, 0, __builtin_bswap32(counter++)});
         gcm.aes_.apply({blocks_.data(), at});
         gcm.stream_ = blocks_.data();
     }

@@ -8,12 +8,13 @@ namespace tde::heap {
 namespace {
 
 struct RowCopy {
-    void take(const HeapTupleData& stored)
+    // Not memcpy, and not inlined: GCC would use a string instruction, which is slow to start.
+    [[gnu::noinline]] void take(const HeapTupleData& stored)
     {
         tuple = stored;
         tuple.t_len = std::min<uint32>(stored.t_len, space.size());
         tuple.t_data =
-            static_cast<HeapTupleHeader>(memcpy(space.data(), stored.t_data, tuple.t_len));
+            static_cast<HeapTupleHeader>(memmove(space.data(), stored.t_data, tuple.t_len));
     }
 
     HeapTupleData tuple;
