@@ -25,7 +25,7 @@ void KeyCache::make_backend_cache()
 
 void KeyCache::remember(const StoredKey& key)
 {
-    records_.insert_or_assign(key.record.id(), key.record);
+    records_.insert_or_assign(key.record.id(), text_of(key.record.bytes()));
     if (key.record.status().takes_writes())
         places_.insert_or_assign(key.record.storage(), Place{key.record.id(), key.position});
 }
@@ -48,19 +48,25 @@ void KeyCache::read_store(Snapshot snapshot)
             if (sees_only_live_rows)
                 remember(*key);
             else
-                records_.try_emplace(key->record.id(), key->record);
+                records_.try_emplace(key->record.id(), text_of(key->record.bytes()));
         });
     table_close(store, AccessShareLock);
+}
+
+std::optional<KeyRecord> KeyCache::record_of(KeyId id) const noexcept
+{
+    const auto found = records_.find(id);
+    return found != records_.end() ? KeyRecord::parse(bytes_of(found->second)) : std::nullopt;
 }
 
 Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
 {
     Gcm* cipher = nullptr;
     attempt(failure, [&] {
-        const auto record = records_.find(id);
-        if (record == records_.end() || id == KeyRecord::principal_id)
+        const std::optional<KeyRecord> record = record_of(id);
+        if (!record || id == KeyRecord::principal_id)
             throw Error(Cause::row_damaged, "It names a key that tde_heap.key_store lacks.");
-        const Secret key = settings::key_providers().unwrap(record->second);
+        const Secret key = settings::key_providers().unwrap(*record);
         if (ciphers_.size() >= max_ciphers)
             wipe();
         cipher = &ciphers_.try_emplace(id, key.bytes()).first->second;
@@ -79,17 +85,14 @@ Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
         cipher = unwrap(id, failure);
 
     if (cipher == nullptr) {
-        const auto tried = records_.find(id);
-        const std::optional<KeyRecord> failed =
-            tried != records_.end() ? std::optional(tried->second) : std::nullopt;
+        const std::optional<KeyRecord> failed = record_of(id);
         read_store(SnapshotSelf);
         // A concurrent rotation can hide a row from one scan, and the key of a transaction that is
         // being streamed is not committed yet.
         if (!records_.contains(id))
             read_store(SnapshotAny);
         // The same question would only make us wait for the same answer.
-        if (!failed || !records_.contains(id) ||
-            !std::ranges::equal(records_.at(id).bytes(), failed->bytes()))
+        if (!failed || !records_.contains(id) || records_.at(id) != text_of(failed->bytes()))
             cipher = unwrap(id, failure);
     }
     last_id_ = id;

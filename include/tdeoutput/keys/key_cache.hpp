@@ -41,6 +41,7 @@ private:
 
     static void make_backend_cache();
     Gcm* find_slowly(KeyId id, Failure& failure);
+    [[nodiscard]] std::optional<KeyRecord> record_of(KeyId id) const noexcept;
     Gcm* unwrap(KeyId id, Failure& failure) noexcept;
     void read_store(Snapshot snapshot);
 
@@ -49,7 +50,7 @@ private:
     KeyId last_id_ = 0;
     Gcm* last_cipher_ = nullptr;
     std::unordered_map<KeyId, Gcm> ciphers_;
-    std::unordered_map<KeyId, KeyRecord> records_;
+    std::unordered_map<KeyId, std::string> records_; // their bytes, a third of a KeyRecord
     std::map<Storage, Place> places_;
     KeyId temporary_id_ = 0;
     std::optional<Gcm> temporary_cipher_;
