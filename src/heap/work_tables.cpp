@@ -1,5 +1,7 @@
 #include "tdeoutput/heap/work_tables.hpp"
 
+#include "tdeoutput/pg/catalog.hpp"
+#include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
@@ -22,13 +24,21 @@ Oid repacked_table(const RangeVar* name)
     return InvalidOid;
 }
 
+// Takes the lock that the command is about to, so that the access method cannot change meanwhile.
+Oid refreshed_view(const RefreshMatViewStmt& refresh)
+{
+    if (!refresh.concurrent || XactReadOnly)
+        return InvalidOid;
+    return RangeVarGetRelidExtended(refresh.relation, ExclusiveLock, RVR_MISSING_OK,
+                                    pg::check_right_to_refresh, nullptr);
+}
+
 // The table whose rows the statement's new tables will hold, if we know of one.
 Oid source_table(Node* statement)
 {
     switch (nodeTag(statement)) {
     case T_RefreshMatViewStmt:
-        return RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(statement)->relation, NoLock,
-                                true);
+        return refreshed_view(*reinterpret_cast<RefreshMatViewStmt*>(statement));
     case T_CreateStmt:
         return repacked_table(reinterpret_cast<CreateStmt*>(statement)->relation);
     case T_CreateTableAsStmt:
@@ -41,13 +51,8 @@ Oid source_table(Node* statement)
 // Null if there is no such table.
 const char* access_method_of(Oid table)
 {
-    HeapTuple tuple =
-        OidIsValid(table) ? SearchSysCache1(RELOID, ObjectIdGetDatum(table)) : nullptr;
-    if (tuple == nullptr)
-        return nullptr;
-    const Oid method = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relam;
-    ReleaseSysCache(tuple);
-    return get_am_name(method);
+    return OidIsValid(table) ? get_am_name(pg::class_field(table, &FormData_pg_class::relam))
+                             : nullptr;
 }
 
 // Subscribers would stop at the first row of a work table, which they lack.

@@ -9,6 +9,7 @@
 
 extern "C" {
 #include "access/toast_internals.h"
+#include "commands/tablecmds.h"
 #include "replication/slot.h"
 #include "storage/smgr.h"
 #include "utils/acl.h"
@@ -109,6 +110,12 @@ inline bool owns_relation(Oid relation)
     return pg_class_ownercheck(relation, GetUserId());
 #endif
 }
+
+#if PG_VERSION_NUM >= 170000
+inline constexpr auto check_right_to_refresh = RangeVarCallbackMaintainsTable;
+#else
+inline constexpr auto check_right_to_refresh = RangeVarCallbackOwnsTable;
+#endif
 
 // Tuples and changes of the reorder buffer
 
