@@ -200,11 +200,13 @@ HttpReply send_http(const HttpRequest& request, const CallLimits& limits)
     transfer.set(CURLOPT_HTTPHEADER, headers.get());
     transfer.set(CURLOPT_WRITEFUNCTION, ReplyBuffer::append);
     transfer.set(CURLOPT_WRITEDATA, &reply);
+    const bool lacks_tls = curl_strnequal(request.url.c_str(), "http:", strlen("http:")) != 0;
+    if (lacks_tls)
+        transfer.set(CURLOPT_PROXY, ""); // it would see the token and the keys
     // A standby Vault redirects to the active one. A token never goes from TLS to none.
     transfer.set(CURLOPT_FOLLOWLOCATION, 1L);
     transfer.set(CURLOPT_MAXREDIRS, 3L);
-    transfer.set(CURLOPT_REDIR_PROTOCOLS_STR,
-                 request.url.starts_with("http:") ? "http,https" : "https");
+    transfer.set(CURLOPT_REDIR_PROTOCOLS_STR, lacks_tls ? "http,https" : "https");
     if (!request.body.empty()) {
         transfer.set(CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
         transfer.set(CURLOPT_POSTFIELDS, request.body.data());

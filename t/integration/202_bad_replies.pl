@@ -102,6 +102,12 @@ subtest 'Vault' => sub {
     $fake->reply_with_http(200, pack "A$reply_limit", $vault_reply);
     $without_tls->reply_with_http(307, '', 'Location: https://127.0.0.1:' . $fake->port);
     configure($node, vault_url => 'http://127.0.0.1:' . $without_tls->port);
+
+    # Nothing goes to a proxy in the clear. This one would refuse the call.
+    my $proxy = FakeService->new;
+    $proxy->reply_with_http(502, '');
+    local $ENV{http_proxy} = 'http://127.0.0.1:' . $proxy->port;
+    $node->restart;
     backlog_is_read($slot, "the slot resumes, through a standby's redirect to a reply at the limit");
     like($fake->request, qr/^X-Vault-Token: \Q$token\E\r$/m, 'which the token follows');
     is_not_logged($node, $token);
