@@ -7,6 +7,7 @@ use lib "$FindBin::RealBin/lib";
 
 use Background qw(while_repeating);
 use Formats qw(encrypted_formats format_node create_database);
+use Replicas qw(same_rows);
 use Slot;
 use Test::More;
 
@@ -41,14 +42,10 @@ SQL
 
 sub same_contents {
     my ($publisher, $name, $label) = @_;
-    my $query = join ';',
-      map { "SELECT count(*), md5(string_agg(t::text, ',' ORDER BY t::text)) FROM $_ t" }
-      qw(accounts events);
 
     $publisher->wait_for_catchup($name);
-    my $contents = $subscriber->safe_psql($name, $query);
-    is($contents, $publisher->safe_psql('source', $query), "$name: $label");
-    unlike($contents, qr/^0\|/m, "$name: no table is empty");
+    same_rows([ $subscriber, $name ], [ $publisher, 'source' ], $_, "$name, $_: $label")
+      for qw(accounts events);
     return;
 }
 

@@ -3,6 +3,7 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use Files qw(write_file);
 use Keys qw(drain);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -17,6 +18,14 @@ $twins->run(join ';', map { "CREATE TABLE $_ (n int, large text)" } qw(dropped r
 $twins->run('DROP TABLE unneeded');
 is_deeply([ glob "$directory/*" ], [], 'without a slot, nothing is kept');
 $twins->new_slots;
+
+write_file($directory, 'in the way');
+like(
+    ($node->psql('pg_tde', 'DROP TABLE kept'))[2],
+    qr/ERROR: +could not keep the keys .*: a file could not be written/,
+    'a table is not dropped if its key cannot be kept');
+unlink $directory or croak "could not remove $directory: $!";
+
 $twins->run(<<'SQL');
 INSERT INTO dropped VALUES (1), (2);
 INSERT INTO rewritten VALUES (3, noise('3', 200));

@@ -8,7 +8,7 @@ use lib "$FindBin::RealBin/lib";
 
 use Background qw(wait_until);
 use File::Basename qw(basename);
-use File::Spec;
+use Files qw(private_folder);
 use Pgoutput qw(parse_messages);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -52,7 +52,7 @@ sub same_tables {
 
 sub check_archive {
     my ($archive) = @_;
-    my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+    my $folder = private_folder();
 
     system_or_bail('tar', '-xpf', $archive, '-C', $folder);
     my $node = start_from($folder, basename($archive, '.tar.xz'));

@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Formats qw(format_node create_database);
+use Formats qw(format_node);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like create_samples change_samples contents);
 use Test::More;

@@ -5,13 +5,14 @@ use warnings;
 use File::Basename qw(dirname);
 use File::Spec;
 use Background qw(wait_until);
+use Files qw(private_folder);
 use Keys qw(finish_rekeying is_erased set_rate);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(fails_like create_samples change_samples contents);
 use Test::More;
 
-my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+my $folder = private_folder();
 my $keys = "SELECT * FROM tde_heap.keys WHERE state = 'active' ORDER BY key_id";
 
 sub stopped_node {

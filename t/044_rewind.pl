@@ -3,7 +3,7 @@ use strict;
 use warnings;
 
 use Docs;
-use File::Spec;
+use Files qw(private_folder);
 use Halfway qw(create_slow_table start_slow_rekeying finish_key_work);
 use Keyrings qw(keyring_setting copy_keyring);
 use PostgreSQL::Test::Cluster;
@@ -11,8 +11,6 @@ use PostgreSQL::Test::Utils;
 use Slot;
 use TdeHeap qw(encrypted_node fails_like create_samples change_samples contents);
 use Test::More;
-
-sub new_folder { return File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir()) }
 
 # The settings that tell two servers on one machine apart. pg_rewind overwrites them.
 sub configure {
@@ -24,7 +22,7 @@ sub configure {
 }
 
 sub new_pair {
-    my ($here, $there) = (new_folder(), new_folder());
+    my ($here, $there) = (private_folder(), private_folder());
     my $primary = encrypted_node('east', conf => keyring_setting('east') . <<'CONF');
 allow_in_place_tablespaces = on
 wal_keep_size = 1GB
@@ -181,7 +179,7 @@ my ($east, $west) = new_pair();
 # The old primary erases keys that the source still needs, and the other way round.
 subtest 'from a running source' =>
   sub { fail_over_and_back($east, $west, 'remote', <<"ONLY_OLD", <<'ONLY_NEW') };
-CREATE TABLESPACE abandoned LOCATION '${\ new_folder()}';
+CREATE TABLESPACE abandoned LOCATION '${\ private_folder()}';
 ALTER TABLE documents SET TABLESPACE abandoned;
 DROP MATERIALIZED VIEW summary;
 ALTER TABLE unencrypted SET ACCESS METHOD tde_heap;

@@ -7,8 +7,7 @@ use lib "$FindBin::RealBin/lib";
 
 use Background qw(wait_until);
 use Docs;
-use File::Spec;
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use Formats qw(format_node create_database);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
@@ -26,7 +25,7 @@ INSERT INTO patients (diagnosis) SELECT noise(g::text, 1 + 99 * (g % 10 / 9))
     FROM generate_series(1, 200) g;
 SQL
 
-my $directory = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+my $directory = private_folder();
 write_file("$directory/application.sql", <<'SQL');
 BEGIN;
 INSERT INTO patients (diagnosis) VALUES (noise(random()::text, 100));

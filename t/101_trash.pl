@@ -78,7 +78,6 @@ for my $undo ('ROLLBACK', 'ROLLBACK TO s; COMMIT') {
     is_overwritten($index, "and a new index after $undo");
 }
 
-my $kept = watch_relation('i');
 sql("BEGIN; DROP INDEX i; ROLLBACK; BEGIN; DROP INDEX i; PREPARE TRANSACTION 'p'");
 sql("ROLLBACK PREPARED 'p'; BEGIN; SAVEPOINT s; REINDEX INDEX i; ROLLBACK TO s; COMMIT");
 is_erased($node, 'db') or croak 'the trash stays';

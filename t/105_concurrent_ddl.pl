@@ -4,7 +4,7 @@ use strict;
 use warnings;
 
 use Background qw(while_repeating);
-use Keys qw(is_erased finish_rekeying drain);
+use Keys qw(finish_rekeying drain);
 use Slot;
 use TdeHeap qw(encrypted_node run_clients);
 use Test::More;

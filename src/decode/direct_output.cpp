@@ -24,7 +24,7 @@ void on_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction, R
     Table& table = stream.tables.describe(relation);
     HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
     HeapTuple new_row = pg::tuple_of(change->data.tp.newtuple);
-    Table::Sent& sent = table.sent.at(change->action);
+    Table::Sent& sent = table.sent[change->action];
 
     if (!table.publishing.is_verbatim || !settings::direct_encoding ||
         (old_row == nullptr && new_row == nullptr) ||

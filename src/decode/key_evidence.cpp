@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/key_evidence.hpp"
 
+#include "tdeoutput/decode/positions.hpp"
 #include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/errors.hpp"
@@ -48,8 +49,7 @@ std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, Columns colum
     if (!row || row->column_count() > columns.size() ||
         static_cast<int>(row->column_count()) <= column || row->is_null(column))
         return std::nullopt;
-    const pg_tde::Position position{ItemPointerGetBlockNumber(&tuple->t_self),
-                                    ItemPointerGetOffsetNumber(&tuple->t_self)};
+    const pg_tde::Position position = position_from(tuple->t_self);
     pg::run_core("could not check a key", [&] { cipher.apply_to_row(position, row->data()); });
     if (!row_is_well_formed(*row, columns))
         return false;

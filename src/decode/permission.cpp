@@ -57,7 +57,10 @@ void authorize(Stream& stream, Relation relation, Table& table)
                     : errdetail("Only superusers and members of role \"%s\", which "
                                 "tdeoutput.decrypt_role names, may.",
                                 settings::decrypt_role),
-                errhint("Grant that role. Slot \"%s\" stays where it is.", slot));
+                errhint("%s Slot \"%s\" stays where it is.",
+                        settings::decrypt_role_is_lost ? "Connect without setting it."
+                                                       : "Grant that role.",
+                        slot));
     }
     if (std::exchange(table.is_logged, true)) [[likely]]
         return;

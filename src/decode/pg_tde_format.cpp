@@ -36,8 +36,7 @@ bool open_rows(RowChange& change)
     Stream& stream = change.stream;
     if (!has_ciphertext(change)) {
         HeapTuple row = change.new_row != nullptr ? change.new_row : change.old_row;
-        return row == nullptr || fits_table(row, change.table) ||
-               stream.failure.set(Cause::row_damaged, "The row does not fit the table's columns.");
+        return row == nullptr || check_fit(change, row);
     }
 
     const RowPositions positions = find_positions(stream, change.queued);

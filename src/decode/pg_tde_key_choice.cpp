@@ -3,6 +3,7 @@
 #include "tdeoutput/decode/key_evidence.hpp"
 #include "tdeoutput/decode/pg_tde_keys.hpp"
 #include "tdeoutput/decode/row_record.hpp"
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
@@ -70,27 +71,18 @@ Verdict verdict_of_table(Stream& stream, Oid oid, const std::string& origin, XLo
 bool other_tables_refute(RowChange& change, const std::string& origin)
 {
     constexpr int max_tables = 50;
+    int asked = 0;
     int refuting = 0;
     Verdict verdict = Verdict::unknown;
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(change.relation->rd_rel->relam));
-    Relation classes = table_open(RelationRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 1, &key);
-    for (int asked = 0; asked < max_tables && verdict != Verdict::right;) {
-        HeapTuple tuple = systable_getnext(scan);
-        if (tuple == nullptr)
-            break;
-        const auto* table = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
-        if (table->relkind != RELKIND_RELATION || !table->relhasindex ||
-            table->relpersistence != RELPERSISTENCE_PERMANENT)
-            continue;
-        ++asked;
-        verdict = verdict_of_table(change.stream, table->oid, origin, change.queued->lsn);
+    const auto ask = [&](const FormData_pg_class& table) {
+        if (table.relkind != RELKIND_RELATION || !table.relhasindex ||
+            table.relpersistence != RELPERSISTENCE_PERMANENT)
+            return false;
+        verdict = verdict_of_table(change.stream, table.oid, origin, change.queued->lsn);
         refuting += verdict == Verdict::wrong ? 1 : 0;
-    }
-    systable_endscan(scan);
-    table_close(classes, AccessShareLock);
+        return ++asked == max_tables || verdict == Verdict::right;
+    };
+    pg::any_relation({{Anum_pg_class_relam, change.relation->rd_rel->relam}}, ask);
     // One table alone may have a damaged entry, but then another would vouch for the principal key.
     return refuting > 0 && verdict != Verdict::right;
 }

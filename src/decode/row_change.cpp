@@ -79,6 +79,13 @@ bool fits_table(HeapTuple tuple, const Table& table)
     return row && row_is_well_formed(*row, table.columns);
 }
 
+bool check_fit(const RowChange& change, HeapTuple tuple)
+{
+    return fits_table(tuple, change.table) ||
+           change.stream.failure.set(Cause::row_damaged,
+                                     "The row does not fit the table's columns.");
+}
+
 bool finish_value(ToastValue& value, const varatt_external& pointer)
 {
     if (value.size != VARATT_EXTERNAL_GET_EXTSIZE(pointer))

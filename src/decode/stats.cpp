@@ -1,7 +1,8 @@
 #include "tdeoutput/decode/stats.hpp"
 
+#include "tdeoutput/pg/errors.hpp"
+
 extern "C" {
-#include "mb/pg_wchar.h"
 #include "utils/timestamp.h"
 }
 
@@ -35,8 +36,7 @@ SlotStats& claim_stats(const ReplicationSlot* slot)
 void note_error(SlotStats& stats, int sqlstate, const char* message)
 {
     decltype(stats.notes.error) text{};
-    memcpy(text.data(), message,
-           pg_mbcliplen(message, static_cast<int>(strlen(message)), text.size() - 1));
+    pg::copy_clipped(message, text);
     const TimestampTz now = GetCurrentTimestamp();
     SpinLockAcquire(&stats.lock);
     stats.notes.error = text;

@@ -61,7 +61,7 @@ void watch_catalogs()
 Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
     : context(context), original(*context->reorder), stats(*stats), tables(context),
       wal(context->context),
-      pg_tde_keys("pg_tde", context->slot->data.database, settings::service_access),
+      pg_tde_keys(pg_tde::key_directory, context->slot->data.database, settings::service_access),
       older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);

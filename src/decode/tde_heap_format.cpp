@@ -12,9 +12,7 @@ bool open_row(RowChange& change, HeapTuple& row)
         return true;
     Stream& stream = change.stream;
     row = keys::open_row(stream.tde_heap_keys, row, CurrentMemoryContext, stream.failure);
-    return row != nullptr &&
-           (fits_table(row, change.table) ||
-            stream.failure.set(Cause::row_damaged, "The row does not fit the table's columns."));
+    return row != nullptr && check_fit(change, row);
 }
 
 // tde_heap logs the whole old row where heap logs only its identity.

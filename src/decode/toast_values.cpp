@@ -1,5 +1,7 @@
 #include "tdeoutput/decode/toast_values.hpp"
 
+#include "tdeoutput/pg/catalog.hpp"
+
 namespace tde::decode {
 namespace {
 
@@ -10,13 +12,7 @@ constexpr Size kept_memory = 2 * JoinedValues<ValueMemory>::max_usual_size;
 bool belongs_to_rewrite(const ChunkHeader& chunk)
 {
     const Oid relation = pg::relation_of_file({chunk.tablespace, MyDatabaseId, chunk.file_number});
-    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-    if (tuple == nullptr)
-        return false;
-    const bool is_rewrite =
-        OidIsValid(reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relrewrite);
-    ReleaseSysCache(tuple);
-    return is_rewrite;
+    return OidIsValid(pg::class_field(relation, &FormData_pg_class::relrewrite));
 }
 
 } // namespace

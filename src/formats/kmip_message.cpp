@@ -1,7 +1,6 @@
 #include "tdeoutput/formats/kmip_message.hpp"
 
 #include "tdeoutput/core/failure.hpp"
-#include "tdeoutput/formats/row.hpp"
 
 #include <algorithm>
 

@@ -58,9 +58,10 @@ TableAmRoutine make_routine()
 
 } // namespace
 
-bool is_ours(const TableAmRoutine& routine)
+bool is_encrypted_table(Relation relation)
 {
-    return routine.slot_callbacks == slot_callbacks;
+    return relation->rd_tableam != nullptr &&
+           relation->rd_tableam->slot_callbacks == slot_callbacks && !is_toast(relation);
 }
 
 } // namespace tde::heap

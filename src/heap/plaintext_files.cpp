@@ -1,6 +1,7 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 
 #include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
@@ -18,21 +19,10 @@ std::optional<bool> ended_by_commit; // set between a transaction's end and its 
 
 // The rows of what this transaction dropped or replaced are still there for SnapshotAny.
 template <typename Form, typename Test>
-bool any_version(Oid catalog, Oid index, std::initializer_list<std::pair<AttrNumber, Oid>> columns,
+bool any_version(Oid catalog, Oid index, std::initializer_list<pg::OidEquals> conditions,
                  const Test& test)
 {
-    std::array<ScanKeyData, 2> keys;
-    for (ScanKeyData* key = keys.data(); const auto& [column, value] : columns)
-        ScanKeyInit(key++, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-    Relation relation = table_open(catalog, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(relation, index, true, SnapshotAny,
-                                          static_cast<int>(columns.size()), keys.data());
-    bool passes = false;
-    for (HeapTuple tuple = nullptr; !passes && (tuple = systable_getnext(scan)) != nullptr;)
-        passes = test(*reinterpret_cast<const Form*>(GETSTRUCT(tuple)));
-    systable_endscan(scan);
-    table_close(relation, AccessShareLock);
-    return passes;
+    return pg::any_row<Form>(catalog, index, SnapshotAny, conditions, test);
 }
 
 template <typename Test>

@@ -17,7 +17,7 @@ Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
     PreventCommandIfReadOnly("tde_heap.discard_damaged_row()");
     ItemPointerData position = *reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(1));
     Relation table = pg::open_own_table(PG_GETARG_OID(0), RowExclusiveLock);
-    if (table->rd_tableam == nullptr || !heap::is_ours(*table->rd_tableam) || heap::is_toast(table))
+    if (!heap::is_encrypted_table(table))
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));
 

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/heap/toast.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/old_value_log.hpp"
 #include "tdeoutput/pg/pages.hpp"
@@ -34,18 +35,13 @@ struct ToastIndexes {
 
 const char* name_of_owner(Relation toast)
 {
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_class_reltoastrelid, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(RelationGetRelid(toast)));
-    Relation classes = table_open(RelationRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 1, &key);
     const char* name = pg::qualified_name(toast);
-    if (HeapTuple tuple = systable_getnext(scan)) {
-        const auto* owner = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
-        name = psprintf("%s.%s", get_namespace_name(owner->relnamespace), NameStr(owner->relname));
-    }
-    systable_endscan(scan);
-    table_close(classes, AccessShareLock);
+    pg::any_relation({{Anum_pg_class_reltoastrelid, RelationGetRelid(toast)}},
+                     [&](const FormData_pg_class& owner) {
+                         name = psprintf("%s.%s", get_namespace_name(owner.relnamespace),
+                                         NameStr(owner.relname));
+                         return true;
+                     });
     return name;
 }
 

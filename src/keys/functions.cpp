@@ -36,16 +36,6 @@ const char* name_of(KeyState state)
 
 } // namespace
 
-const char* keys::key_name_argument(FunctionCallInfo fcinfo, const char* function)
-{
-    settings::require_preloaded();
-    PreventCommandIfReadOnly(function);
-    if (PG_ARGISNULL(0))
-        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-                errmsg("the name of a principal key cannot be null"));
-    return text_to_cstring(PG_GETARG_TEXT_PP(0));
-}
-
 Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
 {
     const char* name = keys::key_name_argument(fcinfo, "tde_heap.create_principal_key()");

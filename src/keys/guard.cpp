@@ -1,6 +1,7 @@
 #include "tdeoutput/keys/guard.hpp"
 
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
@@ -37,12 +38,7 @@ Threat threat_of(const Node* statement)
 // InvalidOid if there is no key store under its proper name.
 Oid file_of_key_store()
 {
-    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(key_store_oid()));
-    if (tuple == nullptr)
-        return InvalidOid;
-    const Oid file = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relfilenode;
-    ReleaseSysCache(tuple);
-    return file;
+    return pg::class_field(key_store_oid(), &FormData_pg_class::relfilenode);
 }
 
 // With no encrypted table left, every key is retired.
@@ -51,7 +47,7 @@ const char* describe_standby_in_need()
     Relation store = open_key_store(AccessShareLock);
     pg::WideXid latest = 0;
     for (const StoredKey& key : read_all_keys(store))
-        if (key.record.id() != KeyRecord::principal_id)
+        if (!key.record.is_principal())
             latest = std::max(latest, needed_until(key.record));
     table_close(store, AccessShareLock);
     const char* slots = pg::name_slots_before(MyDatabaseId, latest);
@@ -67,19 +63,13 @@ const char* describe_key_user()
     if (superuser())
         LockRelationOid(key_store_oid(), lock_to_rotate);
     const char* user = nullptr;
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(get_am_oid("tde_heap", true)));
-    Relation classes = table_open(RelationRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 1, &key);
-    for (HeapTuple tuple = nullptr;
-         user == nullptr && (tuple = systable_getnext(scan)) != nullptr;) {
-        const auto* relation = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
-        if (relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_MATVIEW)
-            user = psprintf("Table \"%s\" is encrypted.", NameStr(relation->relname));
-    }
-    systable_endscan(scan);
-    table_close(classes, AccessShareLock);
+    pg::any_relation(
+        {{Anum_pg_class_relam, get_am_oid("tde_heap", true)}},
+        [&](const FormData_pg_class& relation) {
+            if (relation.relkind == RELKIND_RELATION || relation.relkind == RELKIND_MATVIEW)
+                user = psprintf("Table \"%s\" is encrypted.", NameStr(relation.relname));
+            return user != nullptr;
+        });
 
     LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
     for (int i = 0; user == nullptr && i < max_replication_slots; ++i) {

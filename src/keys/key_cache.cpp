@@ -92,7 +92,8 @@ Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
         if (!records_.contains(id))
             read_store(SnapshotAny);
         // The same question would only make us wait for the same answer.
-        if (!failed || !records_.contains(id) || records_.at(id) != text_of(failed->bytes()))
+        if (!failed || !records_.contains(id) ||
+            records_.find(id)->second != text_of(failed->bytes()))
             cipher = unwrap(id, failure);
     }
     last_id_ = id;

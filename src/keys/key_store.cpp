@@ -119,6 +119,15 @@ std::optional<StoredKey> KeyScan::next()
     return std::nullopt;
 }
 
+std::span<StoredKey> read_unerased_keys()
+{
+    Relation store = open_key_store(AccessShareLock);
+    const std::span<StoredKey> keys =
+        read_keys(store, [](const KeyRecord& record) { return !record.is_erased(); });
+    table_close(store, AccessShareLock);
+    return keys;
+}
+
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position)
 {
     HeapTupleData tuple{};

@@ -46,7 +46,7 @@ void rewrap(std::span<StoredKey> keys, std::string_view name)
         if (record.is_erased())
             continue;
         const KeyStatus status = record.status();
-        record = record.id() == KeyRecord::principal_id
+        record = record.is_principal()
                      ? principal_record(name, principal_key)
                      : KeyRecord::wrap(record.id(), providers.unwrap(record), record.storage(),
                                        type, name, principal_key);
@@ -57,10 +57,7 @@ void rewrap(std::span<StoredKey> keys, std::string_view name)
 // If the keyring has gone astray, stop before a new one takes its place, and that of its backups.
 void require_keys_in_use()
 {
-    Relation store = open_key_store(AccessShareLock);
-    const std::span<StoredKey> keys =
-        read_keys(store, [](const KeyRecord& record) { return !record.is_erased(); });
-    table_close(store, AccessShareLock);
+    const std::span<StoredKey> keys = read_unerased_keys();
     if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
         pg::run_core("could not fetch the database's principal key",
                      [&] { std::ignore = settings::key_providers().unwrap(key->record); });
@@ -79,6 +76,16 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 }
 
 } // namespace
+
+const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
+{
+    settings::require_preloaded();
+    PreventCommandIfReadOnly(function);
+    if (PG_ARGISNULL(0))
+        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+                errmsg("the name of a principal key cannot be null"));
+    return text_to_cstring(PG_GETARG_TEXT_PP(0));
+}
 
 std::string_view in_utf8(const char* name)
 {
@@ -99,11 +106,8 @@ bool create_principal_key(const char* name)
     // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
     LockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     bool is_new = false;
-    std::array<char, MAXPGPATH> keyring{}; // a path need not be text in the database's encoding
-    pg::run_core("could not make a principal key", [&] {
-        in_quotes(settings::keyring_file).copy(keyring.data(), keyring.size() - 1);
-        is_new = settings::key_providers().create_if_absent(type, utf8_name);
-    });
+    pg::run_core("could not make a principal key",
+                 [&] { is_new = settings::key_providers().create_if_absent(type, utf8_name); });
     UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
         ereport(
@@ -113,7 +117,7 @@ bool create_principal_key(const char* name)
                           "key, encrypted tables cannot be read.")
                 : errhint("Back up keyring %s now, and copy it to every standby. Without it, "
                           "encrypted tables cannot be read.",
-                          keyring.data()));
+                          pg::printable_path(settings::keyring_file)));
     return is_new;
 }
 

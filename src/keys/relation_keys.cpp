@@ -28,14 +28,14 @@ void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
 
 bool is_key_of(const KeyRecord& record, Storage storage)
 {
-    return record.id() != KeyRecord::principal_id && record.storage() == storage &&
+    return !record.is_principal() && record.storage() == storage &&
            record.status().state != KeyState::retired;
 }
 
 std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 {
     return read_keys(store, [&](const KeyRecord& record) {
-        return record.id() == KeyRecord::principal_id || is_key_of(record, storage);
+        return record.is_principal() || is_key_of(record, storage);
     });
 }
 

@@ -1,28 +1,25 @@
 #include "tdeoutput/keys/retirement.hpp"
 
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
 namespace tde::keys {
 
 Inventory::Inventory(Relation store, Snapshot snapshot)
     : keys_(read_keys(
-          store, [](const KeyRecord& record) { return record.id() != KeyRecord::principal_id; },
-          snapshot))
+          store, [](const KeyRecord& record) { return !record.is_principal(); }, snapshot))
 {
     StringInfoData found;
     initStringInfo(&found);
-    Relation classes = table_open(RelationRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, snapshot, 0, nullptr);
-    while (HeapTuple tuple = systable_getnext(scan)) {
-        // Whatever its access method: a tool that swaps files may have got that wrong.
-        const auto* table = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple));
-        const File file{table->relfilenode, table->reltablespace, table->oid};
-        if (table->relpersistence != RELPERSISTENCE_TEMP &&
-            (table->relkind == RELKIND_RELATION || table->relkind == RELKIND_MATVIEW))
+    // Whatever its access method: a tool that swaps files may have got that wrong.
+    const auto note_file = [&](const FormData_pg_class& table) {
+        const File file{table.relfilenode, table.reltablespace, table.oid};
+        if (table.relpersistence != RELPERSISTENCE_TEMP &&
+            (table.relkind == RELKIND_RELATION || table.relkind == RELKIND_MATVIEW))
             appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&file), sizeof file);
-    }
-    systable_endscan(scan);
-    table_close(classes, AccessShareLock);
+        return false;
+    };
+    pg::any_relation({}, note_file, snapshot);
     files_ = {reinterpret_cast<File*>(found.data), found.len / sizeof(File)};
     std::ranges::sort(files_, {}, &File::number);
 }

@@ -46,10 +46,7 @@ public:
             check_secret_file(path);
 
         // A rotation rewraps all keys in one transaction, so one record speaks for all.
-        Relation store = keys::open_key_store(AccessShareLock);
-        const std::span<keys::StoredKey> keys =
-            keys::read_keys(store, [](const KeyRecord& record) { return !record.is_erased(); });
-        table_close(store, AccessShareLock);
+        const std::span<keys::StoredKey> keys = keys::read_unerased_keys();
         if (keys.empty())
             add("no_principal_key", "tde_heap", "Encrypted tables cannot be created yet.",
                 "Run SELECT tde_heap.set_principal_key('main').");
@@ -69,8 +66,8 @@ public:
             return;
         MemoryContext secrets =
             AllocSetContextCreate(CurrentMemoryContext, "tdeoutput check", ALLOCSET_SMALL_SIZES);
-        auto& finder =
-            *pg::make_owned<pg_tde::KeyFinder>(secrets, "pg_tde", MyDatabaseId, asking_afresh);
+        auto& finder = *pg::make_owned<pg_tde::KeyFinder>(secrets, pg_tde::key_directory,
+                                                          MyDatabaseId, asking_afresh);
         auto& keyrings = *pg::make_owned<std::vector<std::string>>(secrets);
         pg::run_core("could not read pg_tde's key files", [&] {
             finder.read_files();
@@ -107,12 +104,8 @@ private:
     void check_secret_file(const char* path) const
     {
         Exposure exposure{};
-        std::array<char, MAXPGPATH> printable{};
-        const char* name = printable.data();
-        pg::run_core("could not examine a file", [&] {
-            exposure = exposure_of(path, DataDir);
-            in_quotes(path).copy(printable.data(), printable.size() - 1);
-        });
+        const char* name = pg::printable_path(path);
+        pg::run_core("could not examine a file", [&] { exposure = exposure_of(path, DataDir); });
         if (exposure.is_within_directory)
             add("keyring_in_data_directory", name,
                 "Every base backup, and whoever takes the disk, has the keys with the data.",

@@ -1,5 +1,7 @@
 #include "tdeoutput/pg/current_catalog.hpp"
 
+#include "tdeoutput/pg/catalog.hpp"
+
 extern "C" {
 #include "catalog/pg_auth_members.h"
 #include "catalog/pg_authid.h"
@@ -26,17 +28,10 @@ constexpr Lookup grants_by_member{AuthMemRelationId, AuthMemMemRoleIndexId,
 template <typename Row, typename Test>
 bool any_current_row(Lookup lookup, Oid key, const Test& test)
 {
-    ScanKeyData scan_key;
-    ScanKeyInit(&scan_key, lookup.column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
-    Relation relation = table_open(lookup.catalog, AccessShareLock);
     Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(lookup.catalog));
-    SysScanDesc scan = systable_beginscan(relation, lookup.index, true, snapshot, 1, &scan_key);
-    bool passes = false;
-    for (HeapTuple tuple = nullptr; !passes && (tuple = systable_getnext(scan)) != nullptr;)
-        passes = test(*reinterpret_cast<const Row*>(GETSTRUCT(tuple)));
-    systable_endscan(scan);
+    const bool passes =
+        any_row<Row>(lookup.catalog, lookup.index, snapshot, {{lookup.column, key}}, test);
     UnregisterSnapshot(snapshot);
-    table_close(relation, AccessShareLock);
     return passes;
 }
 

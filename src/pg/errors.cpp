@@ -1,5 +1,11 @@
 #include "tdeoutput/pg/errors.hpp"
 
+#include "tdeoutput/core/text.hpp"
+
+extern "C" {
+#include "mb/pg_wchar.h"
+}
+
 namespace tde::pg {
 namespace {
 
@@ -103,6 +109,19 @@ void raise(const Failure& failure, const char* what)
 {
     report(ERROR, failure, what);
     pg_unreachable();
+}
+
+const char* printable_path(const char* path)
+{
+    auto* text = static_cast<char*>(palloc0(MAXPGPATH));
+    run_core("could not name a file", [&] { in_quotes(path).copy(text, MAXPGPATH - 1); });
+    return text;
+}
+
+void copy_clipped(const char* text, std::span<char> field)
+{
+    memcpy(field.data(), text,
+           pg_mbcliplen(text, static_cast<int>(strlen(text)), static_cast<int>(field.size() - 1)));
 }
 
 const char* qualified_name(Relation relation)

@@ -14,12 +14,6 @@
 namespace tde {
 namespace {
 
-void require_written(bool succeeded, const char* action, const std::string& path)
-{
-    if (!succeeded)
-        throw_errno(Cause::source_unwritable, action, path, errno);
-}
-
 // Replacing a symbolic link would leave its target, the file that is backed up, without the key.
 std::string follow_links(const std::string& path)
 {
@@ -65,22 +59,23 @@ bool still_names(const std::string& path, const struct stat& file)
 }
 
 void write_durably(const FileDescriptor& file, ConstBytes content, const char* action,
-                   const std::string& path)
+                   const std::string& path, Cause cause)
 {
     while (!content.empty()) {
         const ssize_t count = ::write(file.number(), content.data(), content.size());
-        require_written(count >= 0 || errno == EINTR, action, path);
+        require_written(count >= 0 || errno == EINTR, action, path, cause);
         if (count > 0)
             content = content.subspan(static_cast<std::size_t>(count));
     }
-    require_written(::fsync(file.number()) == 0, action, path);
+    require_written(::fsync(file.number()) == 0, action, path, cause);
 }
 
-void sync_parent_of(const std::string& path)
+void sync_parent_of(const std::string& path, Cause cause)
 {
     const std::string parent = std::filesystem::absolute(path).parent_path();
     const FileDescriptor directory(::open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    require_written(directory.number() >= 0 && ::fsync(directory.number()) == 0, "sync", parent);
+    require_written(directory.number() >= 0 && ::fsync(directory.number()) == 0, "sync", parent,
+                    cause);
 }
 
 // A file that is about to lose its name. Otherwise its keys would stay in freed disk blocks.
@@ -94,7 +89,7 @@ public:
         struct stat status{};
         if (file_.number() >= 0 && ::fstat(file_.number(), &status) == 0 && status.st_nlink == 0)
             write_durably(file_, Secret(static_cast<std::size_t>(status.st_size)).bytes(),
-                          "overwrite the earlier version of", path_);
+                          "overwrite the earlier version of", path_, Cause::source_unwritable);
     }
 
 private:
@@ -129,6 +124,12 @@ std::vector<std::string> files_in(const std::string& directory)
     return paths;
 }
 
+void require_written(bool succeeded, const char* action, const std::string& path, Cause cause)
+{
+    if (!succeeded)
+        throw_errno(cause, action, path, errno);
+}
+
 void write_new_file(const std::string& path, ConstBytes content)
 {
     const std::string parent = std::filesystem::absolute(path).parent_path();
@@ -137,9 +138,9 @@ void write_new_file(const std::string& path, ConstBytes content)
     const FileDescriptor file(
         ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
     require_written(file.number() >= 0, "create", path);
-    write_durably(file, content, "write", path);
-    sync_parent_of(path);
-    sync_parent_of(parent);
+    write_durably(file, content, "write", path, Cause::file_unwritable);
+    sync_parent_of(path, Cause::file_unwritable);
+    sync_parent_of(parent, Cause::file_unwritable);
 }
 
 FileDescriptor::~FileDescriptor()
@@ -189,10 +190,12 @@ FileReplacement::FileReplacement(const std::string& path, const CallLimits& limi
     : path_(follow_links(path)),
       lock_(::open((path_ + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR))
 {
-    require_written(lock_.number() >= 0, "create a lock file beside", path_);
+    require_written(lock_.number() >= 0, "create a lock file beside", path_,
+                    Cause::source_unwritable);
     const auto deadline = std::chrono::steady_clock::now() + limits.timeout;
     while (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
-        require_written(errno == EWOULDBLOCK || errno == EINTR, "lock", path_);
+        require_written(errno == EWOULDBLOCK || errno == EINTR, "lock", path_,
+                        Cause::source_unwritable);
         const std::string lock = in_quotes(path_ + ".lock");
         if (limits.is_cancelled())
             throw Error(Cause::cancelled, "The wait for " + lock + " was cancelled.");
@@ -213,12 +216,13 @@ void FileReplacement::replace_with(ConstBytes content)
 
     const FileDescriptor file(
         ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    require_written(file.number() >= 0, "create", draft);
-    write_durably(file, content, "write", draft);
+    require_written(file.number() >= 0, "create", draft, Cause::source_unwritable);
+    write_durably(file, content, "write", draft, Cause::source_unwritable);
     const OutgoingFile replaced(path_);
-    require_written(::rename(draft.c_str(), path_.c_str()) == 0, "replace", path_);
+    require_written(::rename(draft.c_str(), path_.c_str()) == 0, "replace", path_,
+                    Cause::source_unwritable);
 
-    sync_parent_of(path_);
+    sync_parent_of(path_, Cause::source_unwritable);
     replaced.overwrite_if_nameless(); // no sooner, or a crash could bring it back as zeros
 }
 

@@ -1,6 +1,7 @@
 #include "tdeoutput/providers/trash.hpp"
 
 #include "tdeoutput/core/failure.hpp"
+#include "tdeoutput/providers/files.hpp"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -20,12 +21,6 @@ constexpr const char* trash_name = "pgsql_tmp_tde_heap_trash";
 constexpr std::string_view placeholder_prefix = "empty_";
 constexpr std::size_t step_size = std::size_t{64} << 10;
 
-void require(bool succeeded, const char* action, const std::string& path)
-{
-    if (!succeeded)
-        throw_errno(Cause::file_unwritable, action, path, errno);
-}
-
 bool name_starts_with(const std::string& path, std::string_view prefix)
 {
     return fs::path(path).filename().string().starts_with(prefix);
@@ -39,21 +34,21 @@ bool overwrite(const std::string& path, std::size_t& done, std::size_t& budget)
     if (file.number() < 0 && errno == ENOENT)
         return true;
     struct stat status{};
-    require(file.number() >= 0 && ::fstat(file.number(), &status) == 0, "open", path);
+    require_written(file.number() >= 0 && ::fstat(file.number(), &status) == 0, "open", path);
     const auto size = static_cast<std::size_t>(status.st_size);
     while (done < size && budget > 0) {
         const ssize_t count =
             ::pwrite(file.number(), zeros.data(), std::min({step_size, size - done, budget}),
                      static_cast<off_t>(done));
-        require(count > 0, "overwrite", path);
+        require_written(count > 0, "overwrite", path);
         done += count;
         budget -= count;
     }
     // Whatever the server's fsync says: unlinking would discard the zeros unwritten.
-    require(::fdatasync(file.number()) == 0, "sync", path);
+    require_written(::fdatasync(file.number()) == 0, "sync", path);
     if (done < size)
         return false;
-    require(::unlink(path.c_str()) == 0 || errno == ENOENT, "remove", path);
+    require_written(::unlink(path.c_str()) == 0 || errno == ENOENT, "remove", path);
     return true;
 }
 
@@ -71,15 +66,15 @@ void move_to_trash(const std::string& relation_file, std::uint32_t database)
         if (::stat(segment.c_str(), &status) != 0 || status.st_size == 0)
             return;
         // The server's umask decides on the group's access.
-        require(::mkdir(directory.c_str(), S_IRWXU | S_IRWXG) == 0 || errno == EEXIST, "create",
-                directory);
+        require_written(::mkdir(directory.c_str(), S_IRWXU | S_IRWXG) == 0 || errno == EEXIST,
+                        "create", directory);
         const FileDescriptor empty(::open(placeholder.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC,
                                           status.st_mode & ACCESSPERMS));
-        require(empty.number() >= 0, "create", placeholder);
+        require_written(empty.number() >= 0, "create", placeholder);
         const std::string name =
             directory + "/" + std::to_string(database) + "_" + std::to_string(status.st_ino);
-        require(::link(segment.c_str(), name.c_str()) == 0, "link", name);
-        require(::rename(placeholder.c_str(), segment.c_str()) == 0, "replace", segment);
+        require_written(::link(segment.c_str(), name.c_str()) == 0, "link", name);
+        require_written(::rename(placeholder.c_str(), segment.c_str()) == 0, "replace", segment);
     }
 }
 

@@ -9,8 +9,6 @@
 namespace tde::workers {
 namespace {
 
-constexpr const char* key_directory = "pg_tde";
-
 // A slot that is made after this waits for the transaction, and so needs none of its keys.
 void on_transaction(XactEvent event, void* /*argument*/)
 {
@@ -30,9 +28,10 @@ void on_transaction(XactEvent event, void* /*argument*/)
     bool is_kept = false;
     // What we cannot read is no reason to refuse a DROP, but what we cannot write would be lost.
     if (!attempt(failure, [&] {
-            is_kept = pg_tde::KeyCopies(key_directory).keep(MyDatabaseId, xid, lsn, numbers);
+            is_kept =
+                pg_tde::KeyCopies(pg_tde::key_directory).keep(MyDatabaseId, xid, lsn, numbers);
         }))
-        pg::report(failure.cause == Cause::source_unwritable ? ERROR : WARNING, failure,
+        pg::report(failure.cause == Cause::file_unwritable ? ERROR : WARNING, failure,
                    "could not keep the keys of dropped pg_tde tables for the slots",
                    "Check the data directory, or let the slots catch up first.");
     if (is_kept)
@@ -50,7 +49,7 @@ std::uint64_t erase_pg_tde_copies()
 {
     constexpr const char* what = "could not erase a copy of pg_tde's keys";
     auto& files = *pg::make_owned<std::vector<pg_tde::CopyFile>>(CurrentMemoryContext);
-    pg::run_core(what, [&] { files = pg_tde::KeyCopies(key_directory).list(); });
+    pg::run_core(what, [&] { files = pg_tde::KeyCopies(pg_tde::key_directory).list(); });
     std::uint64_t state = 0;
     for (const pg_tde::CopyFile& file : files) {
         if (const pg::WideXid horizon = pg::slot_horizon(file.database); horizon <= file.xid)
@@ -65,7 +64,7 @@ bool has_pg_tde_copies(Oid database)
 {
     bool found = false;
     pg::run_core("could not list the copies of pg_tde's keys", [&] {
-        found = std::ranges::count(pg_tde::KeyCopies(key_directory).list(), database,
+        found = std::ranges::count(pg_tde::KeyCopies(pg_tde::key_directory).list(), database,
                                    &pg_tde::CopyFile::database) > 0;
     });
     return found;

@@ -1,9 +1,6 @@
+#include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
 #include "tdeoutput/workers/rekeying.hpp"
-
-extern "C" {
-#include "mb/pg_wchar.h"
-}
 
 namespace tde::workers {
 namespace {
@@ -46,8 +43,7 @@ const char* last_error_of(KeyId key)
 void note_error(KeyId key, const char* message)
 {
     Trouble trouble{key, MyDatabaseId, GetCurrentTimestamp(), {}};
-    memcpy(trouble.message.data(), message,
-           pg_mbcliplen(message, static_cast<int>(strlen(message)), trouble.message.size() - 1));
+    pg::copy_clipped(message, trouble.message);
     with_entry(key, [&](Trouble& entry, bool) { entry = trouble; });
 }
 

@@ -25,8 +25,7 @@ using keys::StoredKey;
 
 bool has_stored_keys(Relation table)
 {
-    return table->rd_tableam != nullptr && heap::is_ours(*table->rd_tableam) &&
-           !heap::is_toast(table) && !RelationUsesLocalBuffers(table);
+    return heap::is_encrypted_table(table) && !RelationUsesLocalBuffers(table);
 }
 
 // Calls `use(store, table, its keys and the principal record)` for the table, or for each of its
@@ -82,8 +81,7 @@ bool cancel(Relation store, std::span<StoredKey> table_keys)
             state = KeyState::retired;
         else if (key.record.status().is_being_introduced())
             state = KeyState::active;
-        else if (state == KeyState::active && has_begun &&
-                 key.record.id() != KeyRecord::principal_id)
+        else if (state == KeyState::active && has_begun && !key.record.is_principal())
             state = KeyState::superseded;
         else
             continue;

@@ -5,8 +5,7 @@ use warnings;
 use FindBin;
 use lib "$FindBin::RealBin/../lib";
 
-use File::Spec;
-use Files qw(keyring_file);
+use Files qw(private_folder keyring_file);
 use Formats qw(encrypted_formats);
 use List::Util qw(uniq);
 use PostgreSQL::Test::Utils;
@@ -17,7 +16,7 @@ use Twins;
 local $ENV{PGCLIENTENCODING} = 'UTF8';
 
 # The bytes of this name are not valid in EUC_JP.
-my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir()) . '/鍵 ключи';
+my $folder = private_folder() . '/鍵 ключи';
 my $keyring = "$folder/keyring";
 mkdir $folder or BAIL_OUT("could not make $folder: $!");
 

@@ -5,13 +5,10 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
-use File::Spec;
+use Files qw(private_folder);
 use PostgreSQL::Test::Utils;
 
-our @EXPORT_OK = qw(private_folder make_certificates);
-
-# An absolute path, since servers run in folders of their own.
-sub private_folder { return File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir()) }
+our @EXPORT_OK = qw(make_certificates);
 
 # Returns a folder with NAME.pem and NAME.key for "ca", "server", "client", and "stranger", which is
 # another authority. The server's certificate names 127.0.0.1, and not localhost.

@@ -4,9 +4,8 @@ package FakeService;
 use strict;
 use warnings;
 
-use Certificates qw(private_folder);
 use Daemon;
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use IO::Socket::SSL;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;

@@ -6,9 +6,13 @@ use warnings;
 
 use Carp qw(croak);
 use Exporter qw(import);
+use File::Spec;
 use PostgreSQL::Test::Utils;
 
-our @EXPORT_OK = qw(write_file table_file key_file keyring_file files_containing);
+our @EXPORT_OK = qw(private_folder write_file table_file key_file keyring_file files_containing);
+
+# An absolute path, since servers run in folders of their own.
+sub private_folder { return File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir()) }
 
 sub write_file {
     my ($path, $bytes) = @_;

@@ -5,7 +5,7 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
-use File::Spec;
+use Files qw(private_folder);
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
 
@@ -51,7 +51,7 @@ sub format_node {
     my $conf = $options{conf} // '';
 
     if ($format eq 'tde_heap') {
-        my $directory = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+        my $directory = private_folder();
         $conf = "tde_heap.keyring_file = '$directory/keyring'\n$conf";
     }
     return new_node(

@@ -7,17 +7,9 @@ use warnings;
 use Background qw(wait_until);
 use Carp qw(croak);
 use Exporter qw(import);
-use PostgreSQL::Test::Utils;
+use Keys qw(is_erased finish_rekeying set_rate);
 
 our @EXPORT_OK = qw(create_slow_table start_slow_rekeying reseal_more await_erasure finish_key_work);
-
-sub _set_rate {
-    my ($node, $rate) = @_;
-
-    $node->safe_psql('db', "ALTER SYSTEM SET tde_heap.rekey_rate = $rate; SELECT pg_reload_conf()");
-    wait_until($node, 'db', "SELECT setting = '$rate' FROM pg_settings WHERE name ~ 'rekey_rate'");
-    return;
-}
 
 # A row on each of 600 blocks, which last for five minutes.
 sub create_slow_table {
@@ -32,7 +24,7 @@ SQL
 sub start_slow_rekeying {
     my ($node) = @_;
 
-    _set_rate($node, 2);
+    set_rate($node, rekey => '16kB');
     $node->safe_psql('db', "SELECT tde_heap.rekey('slow')");
     reseal_more($node);
     return;
@@ -49,9 +41,8 @@ sub reseal_more {
 
 sub await_erasure {
     my ($node, $database) = @_;
-    my $wait = "SELECT tde_heap.wait_for_erasure('$PostgreSQL::Test::Utils::timeout_default s')";
 
-    $node->safe_psql($database // 'db', $wait) eq 't' or croak 'retired keys were not erased';
+    is_erased($node, $database // 'db') or croak 'retired keys were not erased';
     return;
 }
 
@@ -60,8 +51,8 @@ sub finish_key_work {
     my ($node) = @_;
     my $unfinished = $node->safe_psql('db', 'SELECT relation FROM tde_heap.rekey_progress');
 
-    _set_rate($node, 0);
-    wait_until($node, 'db', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
+    set_rate($node, rekey => 0);
+    finish_rekeying($node, 'db');
     await_erasure($node);
     return $unfinished;
 }

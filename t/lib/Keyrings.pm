@@ -5,14 +5,13 @@ use strict;
 use warnings;
 
 use Exporter qw(import);
-use File::Spec;
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 our @EXPORT_OK = qw(own_keyring keyring_setting copy_keyring);
 
-my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+my $folder = private_folder();
 
 # These take the names of servers, which need not exist yet.
 sub own_keyring {

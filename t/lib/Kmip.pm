@@ -5,9 +5,8 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
-use Certificates qw(private_folder);
 use Daemon;
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use IPC::Run;
 use JSON::PP;
 use PostgreSQL::Test::Cluster;

@@ -6,7 +6,7 @@ use warnings;
 
 use Carp qw(croak);
 use File::Basename qw(dirname);
-use File::Spec;
+use Files qw(private_folder);
 use Formats qw(format_node create_database);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
@@ -39,7 +39,7 @@ CONF
 
 sub new {
     my ($class, $seed) = @_;
-    my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+    my $folder = private_folder();
     my $self = bless { full_disk_flag => "$folder/disk is full" }, $class;
 
     system_or_bail(qw(g++ -std=c++20 -shared -fPIC test/soak/full_disk.cpp -o), "$folder/shim.so");

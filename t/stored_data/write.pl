@@ -11,8 +11,7 @@ use lib "$FindBin::RealBin/../lib";
 
 use Background qw(wait_until);
 use Cwd qw(getcwd);
-use File::Spec;
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use Formats qw(create_database run_sql);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -20,7 +19,7 @@ use Slot;
 use Test::More;
 
 local $ENV{PGUSER} = 'postgres';
-my $folder = File::Spec->rel2abs(PostgreSQL::Test::Utils::tempdir());
+my $folder = private_folder();
 
 my $before_slot = <<'SQL';
 CREATE TABLE documents (id int PRIMARY KEY, gone text, body text);

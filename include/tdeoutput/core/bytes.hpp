@@ -33,6 +33,11 @@ void store(std::uint8_t* to, T value) noexcept
     std::memcpy(to, &value, sizeof value);
 }
 
+constexpr std::size_t align_up(std::size_t offset, std::size_t alignment) noexcept
+{
+    return (offset + alignment - 1) & ~(alignment - 1);
+}
+
 inline Bytes bytes_at(void* data, std::size_t size) noexcept
 {
     return {static_cast<std::uint8_t*>(data), size};

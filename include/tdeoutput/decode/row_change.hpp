@@ -29,6 +29,8 @@ extern const RowFormat tde_heap_format;
 
 // True if the tuple is a well-formed row of the table.
 bool fits_table(HeapTuple tuple, const Table& table);
+// The same, with the reason in the stream's `failure`.
+bool check_fit(const RowChange& change, HeapTuple tuple);
 
 // Sets the value's header from its pointer. False if the two disagree about the size.
 bool finish_value(ToastValue& value, const varatt_external& pointer);

@@ -73,6 +73,7 @@ public:
         return {bytes_.data(), fixed_size + bytes_[2]};
     }
     [[nodiscard]] KeyId id() const noexcept { return load<KeyId>(&bytes_[envelope_offset + 1]); }
+    [[nodiscard]] bool is_principal() const noexcept { return id() == principal_id; }
     [[nodiscard]] ProviderType provider() const noexcept { return ProviderType{bytes_[1]}; }
     [[nodiscard]] std::string_view principal_name() const noexcept
     {

@@ -11,6 +11,8 @@
 
 namespace tde::pg_tde {
 
+inline constexpr const char* key_directory = "pg_tde"; // in the data directory
+
 using FileNumber = std::uint32_t;
 using WrappedKey = std::array<std::uint8_t, 16>;
 

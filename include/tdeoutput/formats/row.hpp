@@ -21,11 +21,6 @@ struct Column {
 
 using Columns = std::span<const Column>;
 
-constexpr std::size_t align_up(std::size_t offset, std::size_t alignment) noexcept
-{
-    return (offset + alignment - 1) & ~(alignment - 1);
-}
-
 // A row as WAL holds it: a heap tuple from t_infomask2 on, without its transaction fields.
 class RowImage {
 public:

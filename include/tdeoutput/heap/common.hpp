@@ -18,7 +18,8 @@ inline bool is_toast(Relation relation)
     return relation->rd_rel->relkind == RELKIND_TOASTVALUE;
 }
 
-bool is_ours(const TableAmRoutine& routine);
+// Not a TOAST table, nor a partitioned one.
+bool is_encrypted_table(Relation relation);
 
 // Each part fills in the callbacks that it replaces.
 void add_reading(TableAmRoutine& routine);

@@ -62,6 +62,9 @@ inline std::span<StoredKey> read_all_keys(Relation store, Snapshot snapshot = Sn
     return read_keys(store, [](const KeyRecord&) { return true; }, snapshot);
 }
 
+// Opens the store itself, and holds no lock afterwards.
+std::span<StoredKey> read_unerased_keys();
+
 // Nothing if no live row is there.
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);
 

@@ -7,7 +7,7 @@ namespace tde::keys {
 
 inline bool is_principal(const StoredKey& key)
 {
-    return key.record.id() == KeyRecord::principal_id;
+    return key.record.is_principal();
 }
 
 // The first argument of a SQL function that changes keys.

@@ -23,4 +23,10 @@ void run_core(const char* what, const Body& body)
 
 const char* qualified_name(Relation relation);
 
+// In quotes and in ASCII, since a path need not be text in the database's encoding.
+const char* printable_path(const char* path);
+
+// As many whole characters as fit before a NUL. `field` is all zeros.
+void copy_clipped(const char* text, std::span<char> field);
+
 } // namespace tde::pg

@@ -25,7 +25,9 @@ public:
     void add(std::initializer_list<std::optional<Datum>> row) const
     {
         if (static_cast<int>(row.size()) != info_->setDesc->natts)
-            elog(ERROR, "the extension's SQL does not match this library");
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("the extension's SQL does not match this library"),
+                    errhint("Run ALTER EXTENSION ... UPDATE."));
         auto* values = allocate<Datum>(row.size());
         auto* nulls = allocate<bool>(row.size());
         for (std::size_t i = 0; const std::optional<Datum>& value : row) {

@@ -28,6 +28,10 @@ private:
 
 [[noreturn]] void throw_errno(Cause cause, const char* action, const std::string& path, int code);
 
+// Throws with errno unless the call succeeded.
+void require_written(bool succeeded, const char* action, const std::string& path,
+                     Cause cause = Cause::file_unwritable);
+
 // Empty if there is no such directory.
 std::vector<std::string> files_in(const std::string& directory);
 

@@ -2,7 +2,8 @@
 // connection costs no call, and an outage stops nothing that has had its key.
 #pragma once
 
-#include "tdeoutput/providers/network.hpp"
+#include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/providers/call_limits.hpp"
 
 #include <array>
 #include <atomic>

@@ -2,8 +2,8 @@
 // for them. Paths are relative to the data directory.
 #pragma once
 
-#include "tdeoutput/providers/files.hpp"
-
+#include <cstdint>
+#include <string>
 #include <vector>
 
 namespace tde {
