@@ -107,6 +107,22 @@ subtest 'slots hold a key back, across a crash' => sub {
     sql('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots');
 };
 
+subtest 'a database that allows no connections' => sub {
+    my $slot = Slot->create($node, 'db', 'pgoutput');
+    my @wrapped = new_table();
+    my $store = sql("SELECT pg_relation_filepath('tde_heap.key_store')");
+    my $is_gone = sprintf q{SELECT position('\x%s' IN pg_read_binary_file('%s')) = 0},
+      unpack('H*', $wrapped[0]), $store;
+    sql('DROP TABLE t');
+    let_a_worker_pass();
+    $node->safe_psql('postgres', 'ALTER DATABASE db ALLOW_CONNECTIONS false');
+    is($node->safe_psql('postgres', $is_gone), 'f', 'control: the slot holds the key');
+
+    $node->safe_psql('postgres', "SELECT pg_drop_replication_slot('${\ $slot->name}')");
+    ok($node->poll_query_until('postgres', $is_gone), 'it is erased all the same');
+    $node->safe_psql('postgres', 'ALTER DATABASE db ALLOW_CONNECTIONS true');
+};
+
 subtest 'a standby' => sub {
     sql("SELECT pg_create_physical_replication_slot('standby')");
     my $standby = new_standby('standby', $node, conf => <<'CONF');
