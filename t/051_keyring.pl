@@ -2,8 +2,9 @@
 use strict;
 use warnings;
 
-use Files qw(write_file);
+use Files qw(private_folder write_file);
 use Formats qw(create_database);
+use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
 use Slot;
 use TdeHeap qw(encrypted_node keyring_path fails_like);
@@ -59,6 +60,7 @@ sub making_keys {
 # Sessions of two databases make keys of their own and race for shared names, in a new keyring.
 sub making_keys_at_once {
     create_database($node, 'other', 'tde_heap');
+    write_file("$keyring.raced", '');
     point_at("$keyring.raced");
     my @sessions = map { $node->background_psql($_) } qw(db other db other);
     for my $i (0 .. $#sessions) {
@@ -87,18 +89,37 @@ sub without_principal_key {
         qr/55000: this database has no principal key.*HINT: .*set_principal_key/s)
       for 'CREATE TABLE u () USING tde_heap', 'ALTER TABLE t SET ACCESS METHOD tde_heap';
 
-    point_at("$keyring.absent/keyring");
+    point_at("$keyring.absent");
     fails_like(
         $node, 'postgres',
         "SELECT tde_heap.set_principal_key('main')",
-        qr/58030: .*HINT: .*directory/s,
-        'a keyring in a folder that does not exist');
+        qr/58030: keyring .* is missing.*DETAIL:  Database "db" needs/s,
+        "no database starts a keyring while another one's is missing");
     point_at($keyring);
     is($node->safe_psql('postgres', <<'SQL'), "\n1", 'the remedy works');
 SELECT tde_heap.set_principal_key('main');
 ALTER TABLE t SET ACCESS METHOD tde_heap;
 TABLE t;
 SQL
+    return;
+}
+
+sub on_a_new_server {
+    my $folder = private_folder();
+    my $fresh = new_node('fresh', preload => ['tdeoutput'], conf => "tde_heap.keyring_file = ' $folder/keys/ring '");
+    my $set_key = "SELECT tde_heap.set_principal_key('main')";
+
+    $fresh->safe_psql('postgres', 'CREATE EXTENSION tde_heap CASCADE');
+    fails_like($fresh, 'postgres', $set_key, qr/58030: .*HINT: .*directory/s, 'a keyring in a folder that does not exist');
+    mkdir "$folder/keys" or BAIL_OUT("could not make a folder: $!");
+    $fresh->safe_psql('postgres', $set_key);
+    ok(-s "$folder/keys/ring", 'blanks around its path are ignored');
+
+    unlink "$folder/keys/ring";
+    fails_like($fresh, 'postgres', $set_key, qr/58030: .* is missing/, 'a database without tables misses it too');
+    write_file("$folder/keys/ring", '');
+    $fresh->safe_psql('postgres', $set_key);
+    ok(-s "$folder/keys/ring", 'and an empty file starts anew');
     return;
 }
 
@@ -154,6 +175,7 @@ sub bad_keyrings {
 making_keys();
 making_keys_at_once();
 without_principal_key();
+on_a_new_server();
 bad_keyrings();
 
 done_testing();

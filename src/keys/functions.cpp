@@ -1,18 +1,14 @@
-// The SQL functions that make, set, list and guard keys.
+// The SQL functions that list and guard keys.
 
-#include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
-
 #include "commands/event_trigger.h"
 #include "mb/pg_wchar.h"
 #include "tcop/utility.h"
 
-TDE_SQL_FUNCTION(tde_heap_create_principal_key);
-TDE_SQL_FUNCTION(tde_heap_set_principal_key);
 TDE_SQL_FUNCTION(tde_heap_stored_keys);
 TDE_SQL_FUNCTION(tde_heap_refuse_refresh);
 TDE_SQL_FUNCTION(tde_heap_guard_refresh);
@@ -35,20 +31,6 @@ const char* name_of(KeyState state)
 }
 
 } // namespace
-
-Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
-{
-    const char* name = keys::key_name_argument(fcinfo, "tde_heap.create_principal_key()");
-    if (!keys::create_principal_key(name))
-        ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
-    PG_RETURN_VOID();
-}
-
-Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
-{
-    keys::set_principal_key(keys::key_name_argument(fcinfo, "tde_heap.set_principal_key()"));
-    PG_RETURN_VOID();
-}
 
 Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {

@@ -77,16 +77,6 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 
 } // namespace
 
-const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
-{
-    settings::require_preloaded();
-    PreventCommandIfReadOnly(function);
-    if (PG_ARGISNULL(0))
-        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-                errmsg("the name of a principal key cannot be null"));
-    return text_to_cstring(PG_GETARG_TEXT_PP(0));
-}
-
 std::string_view in_utf8(const char* name)
 {
     return pg_server_to_any(name, static_cast<int>(strlen(name)), PG_UTF8);

@@ -1,7 +1,5 @@
 #include "tdeoutput/pg/errors.hpp"
 
-#include "tdeoutput/core/text.hpp"
-
 extern "C" {
 #include "mb/pg_wchar.h"
 }

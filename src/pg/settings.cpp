@@ -1,5 +1,6 @@
 #include "tdeoutput/pg/settings.hpp"
 
+#include "tdeoutput/core/text.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
 
 extern "C" {
@@ -22,8 +23,8 @@ char* vault_token_file = nullptr;
 char* kmip_cert_file = nullptr;
 char* kmip_key_file = nullptr;
 char* initial_principal_key = nullptr;
-int rekey_rate = (16 << 20) / BLCKSZ;
-int erasure_rate = (32 << 20) / BLCKSZ;
+int rekey_rate = 16 << 10;
+int erasure_rate = 32 << 10;
 
 namespace {
 
@@ -52,11 +53,21 @@ void define_fast_path(const char* name, const char* description, bool* variable)
                              variable, true, PGC_SUSET, 0, nullptr, nullptr, nullptr);
 }
 
+// A stray blank would name another file, and a keyring would be made there.
+bool trim_path(char** value, void** /*extra*/, GucSource /*source*/)
+{
+    const std::string_view path = trimmed(*value);
+    memmove(*value, path.data(), path.size());
+    (*value)[path.size()] = '\0';
+    return true;
+}
+
 void define_provider_text(const char* name, const char* description, char** variable,
                           const char* initial = "")
 {
-    DefineCustomStringVariable(name, description, nullptr, variable, initial, PGC_SIGHUP,
-                               GUC_SUPERUSER_ONLY, nullptr, nullptr, nullptr);
+    DefineCustomStringVariable(
+        name, description, nullptr, variable, initial, PGC_SIGHUP, GUC_SUPERUSER_ONLY,
+        std::string_view(name).ends_with("_file") ? trim_path : nullptr, nullptr, nullptr);
 }
 
 void define_decrypt_role()
@@ -132,7 +143,7 @@ void define_provider_settings()
 void define_rate(const char* name, const char* description, int* variable)
 {
     DefineCustomIntVariable(name, description, "0 is no limit.", variable, *variable, 0, INT_MAX,
-                            PGC_SIGHUP, GUC_UNIT_BLOCKS, nullptr, nullptr, nullptr);
+                            PGC_SIGHUP, GUC_UNIT_KB, nullptr, nullptr, nullptr);
 }
 
 } // namespace

@@ -219,7 +219,7 @@ private:
     void shred_trash()
     {
         constexpr std::size_t most_at_once = std::size_t{64} << 20; // workers wait meanwhile
-        const std::size_t rate = static_cast<std::size_t>(settings::erasure_rate) * BLCKSZ;
+        const std::size_t rate = static_cast<std::size_t>(settings::erasure_rate) << 10;
         const std::size_t budget =
             rate > 0 ? std::min(most_at_once, rate / (second / shredding_interval)) : most_at_once;
         bool had_work = false;

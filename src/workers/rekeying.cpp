@@ -16,6 +16,7 @@ using keys::StoredKey;
 
 constexpr TimestampTz time_slice = USECS_PER_SEC;
 constexpr int max_blocks_under_lock = 256;
+constexpr int block_kb = BLCKSZ / 1024;
 
 struct Job {
     Oid table;
@@ -68,7 +69,7 @@ void survive_error(const Job& job)
 void try_step(const Job& job, BufferAccessStrategy strategy, Step& step)
 {
     const int tenth_of_second =
-        settings::rekey_rate > 0 ? settings::rekey_rate / 10 : max_blocks_under_lock;
+        settings::rekey_rate > 0 ? settings::rekey_rate / block_kb / 10 : max_blocks_under_lock;
     step = {Pace::waiting, 0};
     PG_TRY();
     {
@@ -115,7 +116,7 @@ Pace advance_rekeyings()
             try_step(job, strategy, step);
             blocks += step.blocks;
             if (settings::rekey_rate > 0)
-                sleep_until(start + blocks * USECS_PER_SEC / settings::rekey_rate);
+                sleep_until(start + blocks * block_kb * USECS_PER_SEC / settings::rekey_rate);
             if (GetCurrentTimestamp() - start >= time_slice)
                 return Pace::working;
         }

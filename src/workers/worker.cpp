@@ -74,7 +74,8 @@ void run(ErrandMessage::Question& question)
         Relation store = keys::open_key_store(AccessShareLock);
         const auto is_wrapped_by_it = [&](const KeyRecord& record) {
             return record.provider() == question.provider &&
-                   record.principal_name() == question.name.data();
+                   (question.name[0] == '\0' ? !record.is_erased()
+                                             : record.principal_name() == question.name.data());
         };
         question.is_needed = !keys::read_keys(store, is_wrapped_by_it, &with_open_work).empty();
         table_close(store, AccessShareLock);

@@ -10,9 +10,6 @@ inline bool is_principal(const StoredKey& key)
     return key.record.is_principal();
 }
 
-// The first argument of a SQL function that changes keys.
-const char* key_name_argument(FunctionCallInfo fcinfo, const char* function);
-
 // Databases with different encodings share a provider.
 std::string_view in_utf8(const char* name);
 

@@ -26,7 +26,7 @@ extern char* kmip_cert_file;
 extern char* kmip_key_file;
 extern char* initial_principal_key;
 
-// In blocks a second. 0 is no limit.
+// In kB a second. 0 is no limit.
 extern int rekey_rate;
 extern int erasure_rate;
 

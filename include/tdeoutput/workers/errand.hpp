@@ -21,7 +21,7 @@ struct ErrandMessage {
         int next_visit_ms; // negative if no work is left
         pg::WideXid awaited_horizon;
     };
-    // Does the database need this principal key?
+    // Does the database need this principal key or, if the name is empty, any of that provider?
     struct Question {
         ProviderType provider;
         std::array<char, KeyRecord::max_name_size + 1> name;
