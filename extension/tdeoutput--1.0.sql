@@ -51,16 +51,25 @@ AS $$
         SELECT coalesce(name[1], name[2]) AS plugin
         FROM regexp_matches(current_setting('output_plugin_libraries', true),
                             '"([^"]*)"|([^,\s]+)', 'g') name
+    ), from_library AS (
+        SELECT * FROM tdeoutput.check_library(
+            ARRAY(SELECT oid FROM encrypted WHERE is_pg_tde ORDER BY 1))
     )
-    SELECT * FROM tdeoutput.check_library(ARRAY(SELECT oid FROM encrypted WHERE is_pg_tde ORDER BY 1))
+    TABLE from_library
 
     UNION ALL
     SELECT 'plugin_not_allowed', plugin, 'No slot with this plugin can be made or read.',
            'Add it to output_plugin_libraries and reload. In ALTER SYSTEM, quote each name by itself.'
-    FROM (SELECT 'tdeoutput' UNION
+    FROM (SELECT 'tdeoutput' FROM from_library WHERE finding = 'not_preloaded' UNION
           SELECT plugin::text FROM pg_replication_slots WHERE database = current_database()
           EXCEPT TABLE allowed) wanted(plugin)
     WHERE current_setting('output_plugin_libraries', true) IS NOT NULL
+
+    UNION ALL
+    SELECT 'no_decrypt_role', name, 'No role has this name, so only superusers get decrypted rows.',
+           'Correct tdeoutput.decrypt_role, which is case-sensitive, or create the role.'
+    FROM current_setting('tdeoutput.decrypt_role', true) name
+    WHERE name <> '' AND name NOT IN (SELECT rolname FROM pg_roles)
 
     UNION ALL
     SELECT 'index_exposes_columns', indexrelid::regclass::text,

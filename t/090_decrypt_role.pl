@@ -75,7 +75,9 @@ SQL
             qr/INSERT public\.plain/, 'an unpublished table is no obstacle');
         like("@{ $slots[0]->lines }", qr/hidden/, 'a superuser needs no role, nor that it exists');
 
+        like(read_slot($slots[0]), qr/HINT:  There is no such role/, 'a mistyped name is pointed out');
         sql('CREATE ROLE decryptors');
+        like(read_slot($slots[0]), qr/HINT:  Grant that role/, 'and so is a missing grant');
         $page->sql($node, 'clinic', "role \xe2\x80\xa6 may not decrypt table \xe2\x80\xa6");
         like(read_slot($_), qr/hidden/, 'a later role and grant open the backlog') for @slots;
         sql('DROP ROLE decryptors');

@@ -41,6 +41,14 @@ sub mends {
 create_database($node, 'clinic', 'pg_tde');
 sql('CREATE EXTENSION tdeoutput; CREATE TABLE theirs (id int NOT NULL, v text)');
 
+my $has_plugin_list = sql("SELECT current_setting('output_plugin_libraries', true) IS NULL") eq 'f';
+SKIP: {
+    skip 'this release has no output_plugin_libraries', 2 if !$has_plugin_list;
+    set(output_plugin_libraries => 'pgoutput');
+    mends(
+        plugin_not_allowed => 'tdeoutput: ',
+        sub { set(output_plugin_libraries => 'pgoutput, tdeoutput, test_decoding') });
+}
 mends(
     not_preloaded => 'tdeoutput: ',
     sub { set(shared_preload_libraries => 'pg_tde, tdeoutput'); $node->restart });
@@ -124,15 +132,16 @@ mends(statistics_expose_columns => 'public.parent: ', without_statistics('parent
 
 my $slot = Slot->create($node, 'clinic', 'test_decoding');
 SKIP: {
-    skip 'this release has no output_plugin_libraries', 4
-      if sql("SELECT current_setting('output_plugin_libraries', true) IS NULL") eq 't';
-    for my $list ('test_decoding, pgoutput', 'tdeoutput') {
-        my $missing = $list eq 'tdeoutput' ? 'test_decoding' : 'tdeoutput';
-        set(output_plugin_libraries => $list);
-        mends(plugin_not_allowed => "$missing: ",
-            sub { set(output_plugin_libraries => "$list, $missing") });
-    }
+    skip 'this release has no output_plugin_libraries', 2 if !$has_plugin_list;
+    set(output_plugin_libraries => 'pgoutput');
+    mends(
+        plugin_not_allowed => 'test_decoding: ',
+        sub { set(output_plugin_libraries => 'pgoutput, test_decoding') });
 }
+
+set('tdeoutput.decrypt_role' => 'decryptor');
+mends(no_decrypt_role => 'decryptor: ', 'CREATE ROLE decryptor');
+set('tdeoutput.decrypt_role' => 'DEFAULT');
 
 my $consumer;
 

@@ -41,27 +41,35 @@ bool may_decrypt()
     return is_allowed;
 }
 
+void refuse(Stream& stream, Relation relation)
+{
+    const char* role = settings::decrypt_role;
+    const char* reason = psprintf(
+        "Only superusers and members of role \"%s\", which tdeoutput.decrypt_role names, may.",
+        role);
+    const char* remedy = "Grant that role.";
+    if (settings::decrypt_role_is_lost) {
+        reason = "This session tried to set tdeoutput.decrypt_role.";
+        remedy = "Connect without setting it.";
+    } else if (!pg::role_exists_now(role)) {
+        remedy = "There is no such role. Correct the setting, or create and grant it.";
+    }
+    const char* message =
+        psprintf("role \"%s\" may not decrypt table \"%s\"", pg::current_role_name(GetUserId()),
+                 pg::qualified_name(relation));
+    note_error(stream.stats, ERRCODE_INSUFFICIENT_PRIVILEGE, message);
+    ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("%s", message),
+            errdetail("%s", reason),
+            errhint("%s Slot \"%s\" stays where it is.", remedy,
+                    NameStr(stream.context->slot->data.name)));
+}
+
 } // namespace
 
 void authorize(Stream& stream, Relation relation, Table& table)
 {
-    const char* slot = NameStr(stream.context->slot->data.name);
-    if (!may_decrypt()) [[unlikely]] {
-        const char* message =
-            psprintf("role \"%s\" may not decrypt table \"%s\"", pg::current_role_name(GetUserId()),
-                     pg::qualified_name(relation));
-        note_error(stream.stats, ERRCODE_INSUFFICIENT_PRIVILEGE, message);
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("%s", message),
-                settings::decrypt_role_is_lost
-                    ? errdetail("This session tried to set tdeoutput.decrypt_role.")
-                    : errdetail("Only superusers and members of role \"%s\", which "
-                                "tdeoutput.decrypt_role names, may.",
-                                settings::decrypt_role),
-                errhint("%s Slot \"%s\" stays where it is.",
-                        settings::decrypt_role_is_lost ? "Connect without setting it."
-                                                       : "Grant that role.",
-                        slot));
-    }
+    if (!may_decrypt()) [[unlikely]]
+        refuse(stream, relation);
     if (std::exchange(table.is_logged, true)) [[likely]]
         return;
 
@@ -71,7 +79,8 @@ void authorize(Stream& stream, Relation relation, Table& table)
     if (is_first)
         ereport(LOG_SERVER_ONLY,
                 errmsg("role \"%s\" began decrypting table \"%s\" through slot \"%s\"",
-                       pg::current_role_name(GetUserId()), pg::qualified_name(relation), slot),
+                       pg::current_role_name(GetUserId()), pg::qualified_name(relation),
+                       NameStr(stream.context->slot->data.name)),
                 errhidestmt(true), errhidecontext(true));
 }
 

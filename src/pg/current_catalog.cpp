@@ -70,6 +70,16 @@ bool is_now_superuser_or_member(Oid user, const char* role_name)
     return false;
 }
 
+bool role_exists_now(const char* name)
+{
+    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(AuthIdRelationId));
+    const bool exists = any_row<FormData_pg_authid>(
+        AuthIdRelationId, InvalidOid, snapshot, {},
+        [&](const FormData_pg_authid& row) { return strcmp(NameStr(row.rolname), name) == 0; });
+    UnregisterSnapshot(snapshot);
+    return exists;
+}
+
 const char* current_role_name(Oid role)
 {
     const char* name = psprintf("%u", role); // if it has been dropped
