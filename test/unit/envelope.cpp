@@ -134,3 +134,11 @@ TEST_CASE("a key record gives its key back to its principal key only")
     CHECK(cause_of([&] { std::ignore = required(KeyRecord::parse(bytes)).unwrap(principal); }) ==
           Cause::key_wrong);
 }
+
+TEST_CASE("a key record stores its provider by a number that never changes")
+{
+    const Secret key(Gcm::key_size);
+    for (const auto& [provider, number] :
+         {std::pair{ProviderType::file, 1}, {ProviderType::vault, 2}, {ProviderType::kmip, 3}})
+        CHECK(KeyRecord::wrap(1, key, {}, provider, "main", key).bytes()[1] == number);
+}
