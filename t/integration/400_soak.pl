@@ -51,6 +51,9 @@ sub run_faults {
 
     await_writes(qw(publisher subscriber));
     for my $fault (@plan) {
+        # Large transactions are streamed at first, and then spilled.
+        $soak->await('subscriber', 'ALTER SUBSCRIPTION soak SET (streaming = off); SELECT true')
+          if $fault == $plan[ @plan / 2 ];
         $soak->work_for($fault->{pause});
         $keys_seen{$_} = 1 for listed_keys();
         print "# fault: $fault->{kind}, at ${\ scalar gmtime}\n";

@@ -14,6 +14,10 @@ DELETE FROM recent WHERE id = :to - 250;
 \if :dice <= 50
 INSERT INTO scratch_1 VALUES (:from, noise(:to::text, 70))
     ON CONFLICT (id) DO UPDATE SET note = excluded.note;
+\elif :dice < 54
+-- Small rows, enough to be spilled in packs.
+INSERT INTO recent SELECT -g, :to FROM generate_series(1, 600) g;
+DELETE FROM recent WHERE id < 0 AND (id % 100 <> 0 OR note <> (:to)::text);
 \elif :dice > 97
 -- Large enough to be streamed before its end.
 INSERT INTO scratch_2 SELECT g, noise(:to::text, 70) FROM generate_series(1, 50) g
