@@ -32,7 +32,7 @@ sub providers_page {
     my ($folder, %services) = @_;
     return Docs->new(
         'key-providers',
-        '/etc/postgresql/keys' => $folder,
+        '/etc/tde_heap' => $folder,
         'https://vault.example.com:8200' => $services{vault} ? $services{vault}->url : '',
         'kmip.example.com' => $services{kmip} ? '127.0.0.1' : '',
         '= 5696' => '= ' . ($services{kmip} ? $services{kmip}->port : 0));
