@@ -94,9 +94,9 @@ Bytes content_of(pg::QueuedTuple* pack)
 }
 
 // Replaces the transaction's changes from `first` on, which take `size` bytes.
-void pack_from(Stream& stream, ReorderBufferTXN* transaction, ReorderBufferChange* first,
-               std::size_t size)
+void pack_from(Stream& stream, ReorderBufferTXN* transaction, dlist_node* start, std::size_t size)
 {
+    ReorderBufferChange* first = change_at(start);
     ReorderBuffer* reorder = stream.context->reorder;
     const XLogRecPtr lsn = first->lsn;
     ReorderBufferChange* pack = pg::allocate_change(reorder);
@@ -106,7 +106,7 @@ void pack_from(Stream& stream, ReorderBufferTXN* transaction, ReorderBufferChang
     pack->data.tp.newtuple = allocate_pack(stream, size);
 
     std::uint8_t* to = content_of(pack->data.tp.newtuple).data();
-    for (dlist_node* node = &first->node; node != &transaction->changes.head;) {
+    for (dlist_node* node = start; node != &transaction->changes.head;) {
         ReorderBufferChange* change = change_at(std::exchange(node, node->next));
         auto& rows = change->data.tp;
         // By field, so that no stray padding reaches a spill file.
@@ -143,7 +143,7 @@ void pack_latest_rows(Stream& stream, TransactionId xid)
             return;
         size += more;
         if (size >= full_pack_size) {
-            pack_from(stream, transaction, change_at(node), size);
+            pack_from(stream, transaction, node, size);
             return;
         }
     }

@@ -124,12 +124,6 @@ std::vector<std::string> files_in(const std::string& directory)
     return paths;
 }
 
-void require_written(bool succeeded, const char* action, const std::string& path, Cause cause)
-{
-    if (!succeeded)
-        throw_errno(cause, action, path, errno);
-}
-
 void write_new_file(const std::string& path, ConstBytes content)
 {
     const std::string parent = std::filesystem::absolute(path).parent_path();

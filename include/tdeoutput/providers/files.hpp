@@ -5,6 +5,7 @@
 #include "tdeoutput/crypto/secret.hpp"
 #include "tdeoutput/providers/call_limits.hpp"
 
+#include <cerrno>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,8 +30,12 @@ private:
 [[noreturn]] void throw_errno(Cause cause, const char* action, const std::string& path, int code);
 
 // Throws with errno unless the call succeeded.
-void require_written(bool succeeded, const char* action, const std::string& path,
-                     Cause cause = Cause::file_unwritable);
+inline void require_written(bool succeeded, const char* action, const std::string& path,
+                            Cause cause = Cause::file_unwritable)
+{
+    if (!succeeded)
+        throw_errno(cause, action, path, errno);
+}
 
 // Empty if there is no such directory.
 std::vector<std::string> files_in(const std::string& directory);
