@@ -23,6 +23,7 @@ my %EXPECTED_ERRORS = (
     '57P03' => 'starting up',
     '58030' => 'keyring unreadable',
     'F0001' => 'started again while backends of the killed postmaster remained',
+    'XX000 ERROR:  checkpoint request failed' => 'the checkpointer logged one of the above',
 );
 
 note "seed $seed";
