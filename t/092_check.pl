@@ -38,17 +38,23 @@ sub mends {
     return is(sql($query), '', 'and goes');
 }
 
+sub mends_plugin {
+    my ($plugin, $mended_list) = @_;
+    local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+  SKIP: {
+        skip 'this release has no output_plugin_libraries', 2
+          if sql("SELECT current_setting('output_plugin_libraries', true) IS NULL") eq 't';
+        set(output_plugin_libraries => 'pgoutput');
+        mends(plugin_not_allowed => "$plugin: ", sub { set(output_plugin_libraries => $mended_list) });
+    }
+    return;
+}
+
 create_database($node, 'clinic', 'pg_tde');
 sql('CREATE EXTENSION tdeoutput; CREATE TABLE theirs (id int NOT NULL, v text)');
 
-my $has_plugin_list = sql("SELECT current_setting('output_plugin_libraries', true) IS NULL") eq 'f';
-SKIP: {
-    skip 'this release has no output_plugin_libraries', 2 if !$has_plugin_list;
-    set(output_plugin_libraries => 'pgoutput');
-    mends(
-        plugin_not_allowed => 'tdeoutput: ',
-        sub { set(output_plugin_libraries => 'pgoutput, tdeoutput, test_decoding') });
-}
+mends_plugin(tdeoutput => 'pgoutput, tdeoutput, test_decoding');
 mends(
     not_preloaded => 'tdeoutput: ',
     sub { set(shared_preload_libraries => 'pg_tde, tdeoutput'); $node->restart });
@@ -131,13 +137,7 @@ sql('ALTER TABLE parent ATTACH PARTITION ours DEFAULT; ANALYZE parent');
 mends(statistics_expose_columns => 'public.parent: ', without_statistics('parent'));
 
 my $slot = Slot->create($node, 'clinic', 'test_decoding');
-SKIP: {
-    skip 'this release has no output_plugin_libraries', 2 if !$has_plugin_list;
-    set(output_plugin_libraries => 'pgoutput');
-    mends(
-        plugin_not_allowed => 'test_decoding: ',
-        sub { set(output_plugin_libraries => 'pgoutput, test_decoding') });
-}
+mends_plugin(test_decoding => 'pgoutput, test_decoding');
 
 set('tdeoutput.decrypt_role' => 'decryptor');
 mends(no_decrypt_role => 'decryptor: ', 'CREATE ROLE decryptor');

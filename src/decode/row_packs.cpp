@@ -93,7 +93,7 @@ Bytes content_of(pg::QueuedTuple* pack)
     return bytes_at(pg::tuple_of(pack)->t_data, size_of(pack)).subspan(pack_header_size);
 }
 
-// Replaces the transaction's changes from `first` on, which take `size` bytes.
+// Replaces the transaction's changes from `start` on, which take `size` bytes.
 void pack_from(Stream& stream, ReorderBufferTXN* transaction, dlist_node* start, std::size_t size)
 {
     ReorderBufferChange* first = change_at(start);

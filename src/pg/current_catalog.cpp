@@ -26,13 +26,19 @@ constexpr Lookup grants_by_member{AuthMemRelationId, AuthMemMemRoleIndexId,
 
 // True as soon as a row passes the test.
 template <typename Row, typename Test>
-bool any_current_row(Lookup lookup, Oid key, const Test& test)
+bool any_current_row(Oid catalog, Oid index, std::initializer_list<OidEquals> conditions,
+                     const Test& test)
 {
-    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(lookup.catalog));
-    const bool passes =
-        any_row<Row>(lookup.catalog, lookup.index, snapshot, {{lookup.column, key}}, test);
+    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(catalog));
+    const bool passes = any_row<Row>(catalog, index, snapshot, conditions, test);
     UnregisterSnapshot(snapshot);
     return passes;
+}
+
+template <typename Row, typename Test>
+bool any_current_row(Lookup lookup, Oid key, const Test& test)
+{
+    return any_current_row<Row>(lookup.catalog, lookup.index, {{lookup.column, key}}, test);
 }
 
 } // namespace
@@ -72,12 +78,9 @@ bool is_now_superuser_or_member(Oid user, const char* role_name)
 
 bool role_exists_now(const char* name)
 {
-    Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(AuthIdRelationId));
-    const bool exists = any_row<FormData_pg_authid>(
-        AuthIdRelationId, InvalidOid, snapshot, {},
+    return any_current_row<FormData_pg_authid>(
+        AuthIdRelationId, InvalidOid, {},
         [&](const FormData_pg_authid& row) { return strcmp(NameStr(row.rolname), name) == 0; });
-    UnregisterSnapshot(snapshot);
-    return exists;
 }
 
 const char* current_role_name(Oid role)
