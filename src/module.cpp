@@ -1,6 +1,7 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
+#include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/keys/guard.hpp"
@@ -79,7 +80,5 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks)
 {
-    const auto initialize = reinterpret_cast<LogicalOutputPluginInit>(reinterpret_cast<void*>(
-        load_external_function("$libdir/pgoutput", "_PG_output_plugin_init", true, nullptr)));
-    initialize(callbacks);
+    tde::decode::load_server_pgoutput(callbacks);
 }

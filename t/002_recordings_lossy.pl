@@ -7,6 +7,7 @@ use Pgoutput qw(applied);
 use Recording qw(require_recording set_ups start_recording recorded_slots as_twin);
 use Test::More;
 use Twins qw(is_stream);
+use Undecodable qw(follow_hints);
 
 require_recording();
 local $ENV{PGUSER} = 'postgres';
@@ -40,7 +41,9 @@ sub changes {
 # Returns the positions of the skipped rows.
 sub check_skip {
     my ($slot) = @_;
-    my ($enc, $stderr) = $slot->try_lines(publication($slot, 'pub_enc'), %SKIP);
+    like(($slot->try_lines(publication($slot, 'pub_enc'), %SKIP))[1], qr/ERROR: .*"enc[.]lost_key"/,
+        'the setting does not skip a key that a backup may have');
+    my ($enc, $stderr) = follow_hints($slot, publication($slot, 'pub_enc'), %SKIP);
     my ($plain) = $slot->try_lines(publication($slot, 'pub_plain'), %SKIP);
     my @warnings = $stderr =~ /\bWARNING: +\w{5}: (.*)/mg;
     my @twins = @{ changes($slot, 'plain', $plain) };
@@ -52,6 +55,7 @@ sub check_skip {
     is(scalar(grep { /$LOST_TWIN/ } @twins), scalar @LOST, 'each lost row has a twin');
     is_stream(changes($slot, 'enc', $enc // []), [ grep { !/$LOST_TWIN/ } @twins ],
         'skip sends every other row');
+    $slot->node->safe_psql('lossy', "SELECT tdeoutput.cancel_skip('${\ $slot->name}')");
     return map { / at ($LSN):/ } @warnings;
 }
 

@@ -72,6 +72,7 @@ sub old_keys {
                 table => 't',
                 sqlstate => '0A000',
                 cause => 'its old key is not determined',
+                is_permanent => 1,
                 lost => qr/^UPDATE/,
                 secret => '777777');
             $twins->same_stream('a publication without updates', publication_names => 'no_updates');

@@ -72,7 +72,12 @@ sub check_archive {
     $node->restart;
     wait_until($node, 'db', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
     $node->safe_psql('db', "SELECT tde_heap.set_principal_key('later')");
-    is_stream($slot->lines(consume => 1), $expected, 'the slot decodes after that and a rotation');
+    is_stream($slot->lines, $expected, 'the slot decodes after that and a rotation');
+
+    # Which takes the key's mark from the table's definition, on heap too.
+    $node->safe_psql('db', 'ALTER TABLE documents DROP CONSTRAINT documents_pkey; ANALYZE documents');
+    my ($got, $wanted) = map { [ grep { !/^RELATION/ } @{$_} ] } $slot->lines(consume => 1), $expected;
+    is_stream($got, $wanted, 'old keys outlast their index');
 
     $node->safe_psql('db', "SELECT pg_drop_replication_slot('lagging')");
     is($node->safe_psql('db', "SELECT tde_heap.wait_for_erasure('3 min')"), 't', 'the old keys are erased');

@@ -14,7 +14,7 @@ use Slot;
 use Test::More;
 
 my $node = format_node('publisher', 'tde_heap', preload => ['pg_tde']);
-my $page = Docs->new('troubleshooting');
+my $page = Docs->new('troubleshooting', "'patients'" => "'t'");
 my $database = 'pg_tde';
 my $counters = 'rows_decrypted, bytes_decrypted, toast_values, skipped_rows';
 
@@ -84,14 +84,14 @@ for my $case (
         qr/permission denied/, "$role cannot $query");
 }
 
-$page->sql($node, $database, 'Skipping lost rows');
+$page->sql($node, $database, 'Skipping rows');
 my $receiver = as_role(consumer => sub { Receiver->start($slot, $database) });
 wait_until($node, $database,
     "SELECT skipped_rows > 1 FROM tdeoutput.stats WHERE slot_name = 'clinic_slot'");
-is(stats($slot, 'skipped_rows'), 2, 'the page skips the lost rows, and they count');
+is(stats($slot, 'skipped_rows'), 2, 'the page skips the rows, and they count');
 like(stats($slot, 'last_error'), qr/^skipped a row/, 'a skipped row is the last error');
-$page->sql($node, $database, 'Skipping lost rows', 2);
-$receiver->wait_until_gone;
+$receiver->vanish;
+$page->sql($node, $database, 'Skipping rows', 2);
 like((as_role(consumer => sub { $slot->try_lines }))[1], qr/ERROR:  58030/, 'and ends skipping');
 
 $page->sql($node, $database, 'Finding the error', 3);

@@ -1,73 +1,47 @@
 #include "tdeoutput/decode/callbacks.hpp"
 
 #include "tdeoutput/decode/permission.hpp"
-#include "tdeoutput/decode/row_change.hpp"
 #include "tdeoutput/decode/row_packs.hpp"
+#include "tdeoutput/decode/undecodable.hpp"
 #include "tdeoutput/output/batching.hpp"
-#include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::decode {
 namespace {
 
-Stream& stream_of(const ReorderBuffer* reorder)
+// Rows that pgoutput does not publish are never decrypted, so they cannot stop the slot. The
+// question takes the server's way to the plugin, which may send BEGIN meanwhile.
+template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
+bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
+               ReorderBufferChange* queued)
 {
-    return *Stream::find(static_cast<const LogicalDecodingContext*>(reorder->private_data));
+    const Table& table = stream.tables.describe(relation);
+    if (stream.pgoutput == nullptr || table.format == Format::plain || !pg::has_row(queued))
+        return true;
+    Sending sending = table.sending[queued->action];
+    if (sending == Sending::unknown) [[unlikely]] {
+        stream.question = &sending;
+        (stream.original.*plugin_callback)(stream.context->reorder, transaction, relation, queued);
+    }
+    return sending != Sending::never;
 }
 
-bool is_published(const Table& table, ReorderBufferChangeType action)
+// False if the change is skipped. Otherwise `opened` is what the plugin gets.
+bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* queued,
+                     ReorderBufferChange& opened)
 {
-    if (table.format == Format::plain)
-        return true; // the plugin's business
-    if (action == REORDER_BUFFER_CHANGE_UPDATE)
-        return table.publishing.actions.pubupdate;
-    return action == REORDER_BUFFER_CHANGE_DELETE ? table.publishing.actions.pubdelete
-                                                  : table.publishing.actions.pubinsert;
-}
-
-void report_undecodable(const RowChange& change)
-{
-    Stream& stream = change.stream;
-    const Cause cause = stream.failure.cause;
-    if (change.table.format == Format::pg_tde &&
-        (cause == Cause::key_wrong || cause == Cause::row_damaged))
-        stream.pg_tde_keys.distrust();
-    stream.wipe_keys(); // also, so that a mended keyring is read again
-    const bool skips = settings::on_undecodable == settings::skip_row && !may_pass(cause);
-    const char* what =
-        psprintf("%s a row of table \"%s\" at %X/%X", skips ? "skipped" : "could not decode",
-                 pg::qualified_name(change.relation), LSN_FORMAT_ARGS(change.queued->lsn));
-    const char* slot = NameStr(stream.context->slot->data.name);
-    const char* remedy =
-        skips ? psprintf("The consumer of slot \"%s\" lacks this change. Reset "
-                         "tdeoutput.on_undecodable once the slot has passed the lost rows.",
-                         slot)
-              : psprintf("%s Slot \"%s\" stays where it is.%s", pg::usual_remedy(cause), slot,
-                         may_pass(cause) ? ""
-                                         : " To pass a row that is lost for good, set "
-                                           "tdeoutput.on_undecodable to \"skip\".");
-    note_error(stream.stats, pg::sqlstate_of(cause),
-               psprintf("%s: %s", what, stream.failure.detail.data()));
-    stream.stats.count(SlotStats::skipped_rows, skips ? 1 : 0);
-    pg::report(skips ? WARNING : ERROR, stream.failure, what, remedy);
-}
-
-// False if the plugin must not hear of the change. Otherwise `opened` is what it gets.
-bool open_for_plugin(RowChange& change, ReorderBufferChange& opened)
-{
-    if (!is_published(change.table, opened.action)) {
-        // pgoutput sends nothing for a DELETE without a row, but it still checks its publications
-        // and keeps the connection alive, as it would for the real change.
-        opened.action = REORDER_BUFFER_CHANGE_DELETE;
-        change.old_row = nullptr;
-        change.new_row = nullptr;
-    } else {
-        if (change.table.format != Format::plain)
-            authorize(change.stream, change.relation, change.table);
-        if (!open_change(change)) {
-            report_undecodable(change);
-            return false;
-        }
+    if (!pg::has_row(queued))
+        return true;
+    RowChange change{stream,
+                     relation,
+                     stream.tables.describe(relation),
+                     queued,
+                     pg::tuple_of(queued->data.tp.oldtuple),
+                     pg::tuple_of(queued->data.tp.newtuple)};
+    if (change.table.format != Format::plain && !authorize(change))
+        return false;
+    if (!open_change(change)) [[unlikely]] {
+        stop_or_skip(change);
+        return false;
     }
     opened.data.tp.oldtuple = pg::as_queued(change.old_row);
     opened.data.tp.newtuple = pg::as_queued(change.new_row);
@@ -78,23 +52,25 @@ template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
 void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
             ReorderBufferChange* queued)
 {
-    Stream& stream = stream_of(reorder);
+    Stream& stream = Stream::of(reorder);
     stream.enter_callback();
-    Table& table = stream.tables.describe(relation);
+    const Format format = stream.tables.describe(relation).format;
 
-    if (table.format == Format::plain && stream.values.is_empty()) {
+    if (format == Format::plain && stream.values.is_empty()) {
         (stream.original.*plugin_callback)(reorder, transaction, relation, queued);
-    } else if (table.format != Format::key_store) {
-        RowChange change{stream,
-                         relation,
-                         table,
-                         queued,
-                         pg::tuple_of(queued->data.tp.oldtuple),
-                         pg::tuple_of(queued->data.tp.newtuple)};
+    } else if (format != Format::key_store) {
         ReorderBufferChange opened = *queued;
-        MemoryContext previous = MemoryContextSwitchTo(stream.row_memory);
-        const bool is_open = open_for_plugin(change, opened);
-        MemoryContextSwitchTo(previous);
+        bool is_open = true;
+        if (is_wanted<plugin_callback>(stream, transaction, relation, queued)) {
+            MemoryContext previous = MemoryContextSwitchTo(stream.row_memory);
+            is_open = open_for_plugin(stream, relation, queued, opened);
+            MemoryContextSwitchTo(previous);
+        } else {
+            // pgoutput sends nothing for a DELETE without a row, but it still keeps the connection
+            // alive, as it would for the real change.
+            opened.action = REORDER_BUFFER_CHANGE_DELETE;
+            opened.data.tp.oldtuple = opened.data.tp.newtuple = nullptr;
+        }
         if (is_open)
             (stream.original.*plugin_callback)(reorder, transaction, relation, &opened);
         if (queued->data.tp.clear_toast_afterwards)
@@ -122,7 +98,7 @@ template <ReorderBufferMessageCB ReorderBuffer::* plugin_callback>
 void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPtr lsn,
                 bool is_transactional, const char* prefix, Size size, const char* message)
 {
-    Stream& stream = stream_of(reorder);
+    Stream& stream = Stream::of(reorder);
     if (!is_transactional || strcmp(prefix, stream.message_prefix.data()) != 0) {
         (stream.original.*plugin_callback)(reorder, transaction, lsn, is_transactional, prefix,
                                            size, message);

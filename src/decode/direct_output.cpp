@@ -1,19 +1,40 @@
 #include "tdeoutput/decode/direct_output.hpp"
 
-#include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/decode/probe.hpp"
 #include "tdeoutput/pg/settings.hpp"
+
+extern "C" {
+#include "catalog/pg_publication_rel.h"
+#include "utils/catcache.h"
+}
 
 namespace tde::decode {
 namespace {
 
-// We never predict pgoutput's decisions, we observe them. Once it has sent one change of this kind
-// for this table, it has sent the table's definition too, and publishes the kind. That holds until
-// an invalidation, and for a streamed transaction only within it. BEGIN precedes the replay's first
-// row.
-bool pgoutput_would_add_nothing(const Stream& stream, const Table::Sent& sent, bool is_streamed)
+// Once pgoutput has written a change of a table, it has sent the table's definition too. That holds
+// until an invalidation, and for a streamed transaction only within it. BEGIN precedes the replay's
+// first row.
+bool pgoutput_would_add_nothing(const PluginCall& call, const Table& table)
 {
-    return stream.replay_has_sent_row &&
-           (is_streamed ? sent.in_streamed_replay == stream.replay_number : sent.unstreamed);
+    const Stream& stream = call.stream;
+    return table.sending[call.change->action] == Sending::verbatim && stream.replay_has_sent_row &&
+           (call.is_streamed ? table.sent.in_streamed_replay == stream.replay_number
+                             : table.sent.unstreamed);
+}
+
+void write_row(const PluginCall& call, Table& table)
+{
+    Stream& stream = call.stream;
+    MemoryContext previous = MemoryContextSwitchTo(table.memory);
+    if (table.encoder == nullptr)
+        table.encoder = output::RowEncoder::make(call.relation, stream.pgoutput->binary);
+    MemoryContextSwitchTo(stream.row_memory);
+    OutputPluginPrepareWrite(stream.context, true);
+    table.encoder->encode(stream.context->out, call.streamed_xid(), call.relation,
+                          pg::tuple_of(call.change->data.tp.oldtuple),
+                          pg::tuple_of(call.change->data.tp.newtuple), call.change->action);
+    OutputPluginWrite(stream.context, true);
+    MemoryContextSwitchTo(previous);
 }
 
 template <bool is_streamed>
@@ -21,46 +42,56 @@ void on_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction, R
                ReorderBufferChange* change)
 {
     Stream& stream = *Stream::find(context);
-    Table& table = stream.tables.describe(relation);
-    HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
-    HeapTuple new_row = pg::tuple_of(change->data.tp.newtuple);
-    Table::Sent& sent = table.sent[change->action];
-
-    if (!table.publishing.is_verbatim || !settings::direct_encoding ||
-        (old_row == nullptr && new_row == nullptr) ||
-        !pgoutput_would_add_nothing(stream, sent, is_streamed)) {
-        resetStringInfo(context->out);
-        stream.pgoutput_change(context, transaction, relation, change);
-        if (context->out->len > 0) {
-            stream.replay_has_sent_row = true;
-            if (is_streamed)
-                sent.in_streamed_replay = stream.replay_number;
-            else
-                sent.unstreamed = true;
-        }
+    const PluginCall call{stream, transaction, relation, change, is_streamed};
+    if (Sending* answer = std::exchange(stream.question, nullptr)) [[unlikely]] {
+        *answer = find_sending(call);
         return;
     }
 
-    MemoryContext previous = MemoryContextSwitchTo(table.memory);
-    if (table.encoder == nullptr)
-        table.encoder = output::RowEncoder::make(relation, pgoutput_options(context)->binary);
-    MemoryContextSwitchTo(stream.row_memory);
-    OutputPluginPrepareWrite(context, true);
-    table.encoder->encode(context->out, is_streamed ? change->txn->xid : InvalidTransactionId,
-                          relation, old_row, new_row, change->action);
-    OutputPluginWrite(context, true);
-    MemoryContextSwitchTo(previous);
+    const bool may_go_direct = settings::direct_encoding && pg::has_row(change);
+    Table* table = &stream.tables.describe(relation);
+    if (may_go_direct ? table->sending[change->action] == Sending::unknown : !table->is_examined)
+        [[unlikely]] {
+        if (may_go_direct)
+            find_sending(call);
+        else
+            look_for_filters(call);
+        table = &stream.tables.describe(relation);
+    }
+    if (may_go_direct && pgoutput_would_add_nothing(call, *table))
+        write_row(call, *table);
+    else
+        call_pgoutput(call, *table, change);
+}
+
+void on_truncate(LogicalDecodingContext* context, ReorderBufferTXN* transaction, int count,
+                 Relation* relations, ReorderBufferChange* change)
+{
+    Stream& stream = *Stream::find(context);
+    stream.enter_callback();
+    for (Relation relation : std::span(relations, count))
+        look_for_filters_of_truncated(stream, relation);
+    stream.pgoutput_callbacks.truncate_cb(context, transaction, count, relations, change);
+    stream.leave_callback();
 }
 
 } // namespace
 
 void hook_pgoutput(Stream& stream)
 {
-    if (pgoutput_options(stream.context) == nullptr)
+    stream.pgoutput = server_pgoutput_options(stream.context);
+    if (stream.pgoutput == nullptr)
         return;
+    // A walsender may have run queries, and pgoutput must hold nothing that we have not seen.
+    CatalogCacheFlushCatalog(PublicationRelationId);
+    CatalogCacheFlushCatalog(PublicationRelRelationId);
+
+    // pgoutput has the same functions for streamed transactions.
     OutputPluginCallbacks& callbacks = stream.context->callbacks;
-    stream.pgoutput_change = std::exchange(callbacks.change_cb, on_change<false>);
-    callbacks.stream_change_cb = on_change<true>; // pgoutput has one function for both
+    stream.pgoutput_callbacks = callbacks;
+    callbacks.change_cb = on_change<false>;
+    callbacks.stream_change_cb = on_change<true>;
+    callbacks.truncate_cb = callbacks.stream_truncate_cb = on_truncate;
 }
 
 } // namespace tde::decode

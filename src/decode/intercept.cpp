@@ -3,9 +3,10 @@
 #include "tdeoutput/decode/callbacks.hpp"
 #include "tdeoutput/decode/direct_output.hpp"
 #include "tdeoutput/decode/pg_tde_keys.hpp"
+#include "tdeoutput/decode/prepared.hpp"
 #include "tdeoutput/decode/queue.hpp"
-#include "tdeoutput/decode/row_packs.hpp"
 #include "tdeoutput/output/batching.hpp"
+#include "tdeoutput/pg/errors.hpp"
 
 extern "C" {
 #include "replication/snapbuild.h"
@@ -34,6 +35,7 @@ Stream* stream_of(LogicalDecodingContext* context)
     if (stream == nullptr) {
         stream = &Stream::create(context);
         hook_reorder_buffer(*stream);
+        hook_prepared_transactions(*stream);
         hook_pgoutput(*stream);
         output::batch_sends(context);
     }
@@ -52,36 +54,46 @@ bool admit_change(LogicalDecodingContext* context, XLogRecordBuffer* buffer, Oid
             !filter_by_origin_cb_wrapper(context, XLogRecGetOrigin(buffer->record)));
 }
 
-void decode_delete(Stream& stream, XLogRecordBuffer* buffer)
+// The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
+void note_lost_upsert(Stream& stream, XLogRecordBuffer* buffer)
 {
     XLogReaderState* reader = buffer->record;
-    const auto* record = reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader));
-    // The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
-    if ((record->flags & XLH_DELETE_IS_SUPER) != 0) {
-        pg::Locator file;
-        XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
-        if (admit_change(stream.context, buffer, pg::file_id(file).database))
-            queue_withdrawal(stream, buffer);
-    }
-    decode_as_usual(stream.context, buffer);
-    pack_latest_rows(stream, XLogRecGetXid(reader));
+    if (XLogRecGetRmid(reader) != RM_HEAP_ID ||
+        (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) != XLOG_HEAP_DELETE ||
+        (reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader))->flags &
+         XLH_DELETE_IS_SUPER) == 0)
+        return;
+    pg::Locator file;
+    XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
+    if (admit_change(stream.context, buffer, pg::file_id(file).database))
+        queue_withdrawal(stream, buffer);
 }
 
 void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
     Stream* stream = stream_of(context);
     XLogReaderState* reader = buffer->record;
-    std::optional<RowRecord> record = stream != nullptr ? RowRecord::parse(reader) : std::nullopt;
-    if (record) {
+    if (stream == nullptr) {
+        decode_as_usual(context, buffer);
+    } else if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
         if (admit_change(context, buffer, pg::file_id(record->file).database))
             queue_rows(*stream, buffer, *record);
         output::decode_ahead(context);
-    } else if (stream != nullptr && XLogRecGetRmid(reader) == RM_HEAP_ID &&
-               (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP_DELETE) {
-        decode_delete(*stream, buffer);
+    } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
+        // A transaction with no other change then reaches no plugin, not even as an empty one.
+        ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
     } else {
+        note_lost_upsert(*stream, buffer);
         decode_as_usual(context, buffer);
     }
+}
+
+void note_key_columns(Stream& stream, XLogReaderState* record)
+{
+    if (const auto columns = pg::parse_key_columns(record, stream.context->slot->data.database))
+        pg::run_core("could not note a table's key columns", [&] {
+            stream.old_keys.note(stream.context->reorder, XLogRecGetXid(record), *columns);
+        });
 }
 
 void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
@@ -92,6 +104,15 @@ void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
         decode_as_usual(context, buffer);
     else if (admit_change(context, buffer, chunk->header.database))
         queue_old_chunk(*stream, buffer, *chunk);
+    if (stream != nullptr)
+        note_key_columns(*stream, buffer->record);
+}
+
+void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    decode_as_usual(context, buffer);
+    if (Stream* stream = Stream::find(context))
+        finish_prepare(*stream);
 }
 
 void decode_pg_tde(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
@@ -120,6 +141,7 @@ void intercept_wal_records()
     intercept(RM_HEAP_ID, decode_heap);
     intercept(RM_HEAP2_ID, decode_heap);
     intercept(RM_LOGICALMSG_ID, decode_message);
+    intercept(RM_XACT_ID, decode_transaction);
     intercept(RM_STANDBY_ID, decode_standby);
     if (RmgrIdExists(pg_tde::resource_manager_id))
         intercept(pg_tde::resource_manager_id, decode_pg_tde);

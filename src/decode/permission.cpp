@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/permission.hpp"
 
+#include "tdeoutput/decode/undecodable.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -41,7 +42,7 @@ bool may_decrypt()
     return is_allowed;
 }
 
-void refuse(Stream& stream, Relation relation)
+void refuse(const RowChange& change)
 {
     const char* role = settings::decrypt_role;
     const char* reason = psprintf(
@@ -56,32 +57,37 @@ void refuse(Stream& stream, Relation relation)
     }
     const char* message =
         psprintf("role \"%s\" may not decrypt table \"%s\"", pg::current_role_name(GetUserId()),
-                 pg::qualified_name(relation));
-    note_error(stream.stats, ERRCODE_INSUFFICIENT_PRIVILEGE, message);
-    ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("%s", message),
-            errdetail("%s", reason),
-            errhint("%s Slot \"%s\" stays where it is.", remedy,
-                    NameStr(stream.context->slot->data.name)));
+                 pg::qualified_name(change.relation));
+    stop_or_skip(change, {.sqlstate = ERRCODE_INSUFFICIENT_PRIVILEGE,
+                          .message = message,
+                          .cause = "the consumer may not decrypt it",
+                          .detail = reason,
+                          .remedy = remedy,
+                          .is_permanent = false});
 }
 
 } // namespace
 
-void authorize(Stream& stream, Relation relation, Table& table)
+bool authorize(const RowChange& change)
 {
-    if (!may_decrypt()) [[unlikely]]
-        refuse(stream, relation);
-    if (std::exchange(table.is_logged, true)) [[likely]]
-        return;
+    if (!may_decrypt()) [[unlikely]] {
+        refuse(change);
+        return false;
+    }
+    if (std::exchange(change.table.is_logged, true)) [[likely]]
+        return true;
 
+    Stream& stream = change.stream;
     bool is_first = false;
     pg::run_core("could not note a table",
-                 [&] { is_first = stream.logged_tables.insert(table.oid).second; });
+                 [&] { is_first = stream.logged_tables.insert(change.table.oid).second; });
     if (is_first)
         ereport(LOG_SERVER_ONLY,
                 errmsg("role \"%s\" began decrypting table \"%s\" through slot \"%s\"",
-                       pg::current_role_name(GetUserId()), pg::qualified_name(relation),
+                       pg::current_role_name(GetUserId()), pg::qualified_name(change.relation),
                        NameStr(stream.context->slot->data.name)),
                 errhidestmt(true), errhidecontext(true));
+    return true;
 }
 
 } // namespace tde::decode

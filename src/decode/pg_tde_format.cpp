@@ -5,22 +5,33 @@
 namespace tde::decode {
 namespace {
 
-bool open_old_row(RowChange& change, pg_tde::Cipher& cipher, pg_tde::Position position)
+// Only an index proves a key right, and so the row damaged.
+bool fail_with_misfit(Stream& stream, const char* finding, const pg_tde::KeyCandidates& key)
 {
+    if (key.agrees_with_index)
+        return fail_with_origin(stream, Cause::row_damaged, finding, key);
+    fail_with_origin(stream, Cause::row_or_key_wrong, finding, key);
+    forget_keys_after_failure(stream);
+    return false;
+}
+
+bool open_old_row(RowChange& change, pg_tde::KeyCandidates& key, pg_tde::Position position)
+{
+    pg_tde::Cipher& cipher = key.keys.front().cipher;
     Failure& failure = change.stream.failure;
     if (change.relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL) {
         change.old_row = decrypted_row(change, change.old_row, cipher, position);
     } else {
         change.old_row = heap_copytuple(change.old_row);
-        const std::optional<RowImage> key = RowImage::parse(pg::image_of(change.old_row));
-        if (key && !attempt(failure, [&] {
-                pg_tde::decrypt_old_key(cipher, position, *key, change.table.columns);
+        const std::optional<RowImage> old_key = RowImage::parse(pg::image_of(change.old_row));
+        if (old_key && !attempt(failure, [&] {
+                pg_tde::decrypt_old_key(cipher, position, *old_key, change.table.columns);
             }))
             return false;
     }
     return (change.old_row != nullptr && fits_table(change.old_row, change.table)) ||
-           failure.set(Cause::row_damaged,
-                       "The old row of an UPDATE does not fit the table's columns.");
+           fail_with_misfit(change.stream,
+                            "The old row of an UPDATE does not fit the table's columns.", key);
 }
 
 // The old row of a DELETE is logged in the clear, and a row of NULLs has nothing to encrypt.
@@ -46,8 +57,8 @@ bool open_rows(RowChange& change)
     pg_tde::Cipher& cipher = key->keys.front().cipher;
     change.new_row = decrypted_row(change, change.new_row, cipher, positions.new_row);
     if (change.new_row == nullptr)
-        return fail_with_origin(stream, Cause::row_damaged, row_misfit, *key);
-    return change.old_row == nullptr || open_old_row(change, cipher, positions.old_row);
+        return fail_with_misfit(stream, row_misfit, *key);
+    return change.old_row == nullptr || open_old_row(change, *key, positions.old_row);
 }
 
 bool open_value(RowChange& change, int column, const varatt_external& pointer, ToastValue& value)

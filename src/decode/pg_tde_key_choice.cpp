@@ -3,9 +3,9 @@
 #include "tdeoutput/decode/key_evidence.hpp"
 #include "tdeoutput/decode/pg_tde_keys.hpp"
 #include "tdeoutput/decode/row_record.hpp"
-#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/no_wait_scan.hpp"
 
 namespace tde::decode {
 namespace {
@@ -71,18 +71,24 @@ Verdict verdict_of_table(Stream& stream, Oid oid, const std::string& origin, XLo
 bool other_tables_refute(RowChange& change, const std::string& origin)
 {
     constexpr int max_tables = 50;
-    int asked = 0;
+    // Listed first, because the server lets decoding run one catalog scan at a time.
+    List* tables = NIL;
+    pg::any_row_without_waiting<FormData_pg_class>(
+        RelationRelationId, InvalidOid, nullptr,
+        {{Anum_pg_class_relam, change.relation->rd_rel->relam}},
+        [&](const FormData_pg_class& table) {
+            if (table.relkind == RELKIND_RELATION && table.relhasindex &&
+                table.relpersistence == RELPERSISTENCE_PERMANENT)
+                tables = list_append_unique_oid(tables, table.oid);
+            return list_length(tables) == max_tables;
+        });
     int refuting = 0;
     Verdict verdict = Verdict::unknown;
-    const auto ask = [&](const FormData_pg_class& table) {
-        if (table.relkind != RELKIND_RELATION || !table.relhasindex ||
-            table.relpersistence != RELPERSISTENCE_PERMANENT)
-            return false;
-        verdict = verdict_of_table(change.stream, table.oid, origin, change.queued->lsn);
+    for (int i = 0; i < list_length(tables) && verdict != Verdict::right; ++i) {
+        verdict =
+            verdict_of_table(change.stream, list_nth_oid(tables, i), origin, change.queued->lsn);
         refuting += verdict == Verdict::wrong ? 1 : 0;
-        return ++asked == max_tables || verdict == Verdict::right;
-    };
-    pg::any_relation({{Anum_pg_class_relam, change.relation->rd_rel->relam}}, ask);
+    }
     // One table alone may have a damaged entry, but then another would vouch for the principal key.
     return refuting > 0 && verdict != Verdict::right;
 }
@@ -114,7 +120,8 @@ void narrow_by_rows_ahead(RowChange& change, KeyCandidates& key)
     int rows = 0;
     read_wal_ahead(stream, position, [&](XLogReaderState* reader) {
         std::optional<RowRecord> record = RowRecord::parse(reader);
-        if (!record || pg::file_id(record->file) != file)
+        if (!record || record->action == REORDER_BUFFER_CHANGE_DELETE ||
+            pg::file_id(record->file) != file)
             return true;
         if (stream.pg_tde_keys.find_cached(file.number, reader->ReadRecPtr) != &key)
             return false; // the number has passed to another file
@@ -142,7 +149,7 @@ KeyCandidates* conclude(Stream& stream, KeyCandidates& key, std::size_t fitting,
         return &key;
     }
     if (fitting == 0)
-        fail_with_origin(stream, Cause::row_damaged, misfit, key);
+        fail_with_origin(stream, Cause::row_or_key_wrong, misfit, key);
     else
         fail_with_origin(stream, Cause::key_ambiguous, psprintf("%zu keys fit the data.", fitting),
                          key);
@@ -189,26 +196,18 @@ KeyCandidates* compare_with_indexes(RowChange& change, Oid file_number, KeyCandi
                          key);
         return nullptr;
     }
+    key.agrees_with_index = best == Verdict::right && key.keys.size() == 1;
     if (best == Verdict::right)
         return &key;
     return principal_key_may_be_right(change, key) ? find_key_of_row(change) : nullptr;
 }
 
-} // namespace
-
-bool fail_with_origin(Stream& stream, Cause cause, const char* finding, const KeyCandidates& key)
+KeyCandidates* examine_row_key(RowChange& change, Oid file_number, pg_tde::Position position)
 {
-    return stream.failure.set(cause,
-                              psprintf("%s The key came from %s.", finding, key.origin.c_str()));
-}
-
-KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position)
-{
-    const Oid file_number = pg::file_id(pg::locator_of(change.queued)).number;
     KeyCandidates* key = find_key_of_row(change);
     if (key != nullptr && !key->compared_with_index && !key->differs_by_row)
         key = compare_with_indexes(change, file_number, *key);
-    if (key == nullptr || key->examinations_due <= 0)
+    if (key == nullptr || key->examinations_due <= 0 || key->agrees_with_index)
         return key;
 
     std::size_t fitting = sift(change.stream, file_number, *key, [&](Cipher& cipher) {
@@ -221,7 +220,7 @@ KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position)
     return conclude(change.stream, *key, fitting, row_misfit);
 }
 
-KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value)
+KeyCandidates* examine_value_key(RowChange& change, int column, ToastValue& value)
 {
     const Oid file_number = value.last_chunk.file_number;
     KeyCandidates* key = find_pg_tde_key(change.stream, change.relation->rd_rel->reltoastrelid,
@@ -238,6 +237,50 @@ KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value
     });
     return conclude(change.stream, *key, fitting,
                     "A decrypted TOAST value is not a value of its column's type.");
+}
+
+// A failure holds for the file's next rows too, unless those may tell its candidates apart.
+template <typename Examine>
+KeyCandidates* choose(Stream& stream, Oid file_number, const Examine& examine)
+{
+    if (stream.pg_tde_failures.recall(file_number, stream.failure)) [[unlikely]]
+        return nullptr;
+    KeyCandidates* key = examine();
+    if (key != nullptr || stream.failure.cause == Cause::key_ambiguous) [[likely]]
+        return key;
+    forget_keys_after_failure(stream);
+    stream.pg_tde_failures.note(file_number, stream.failure);
+    return nullptr;
+}
+
+} // namespace
+
+void forget_keys_after_failure(Stream& stream)
+{
+    const Cause cause = stream.failure.cause;
+    if (cause == Cause::key_wrong || cause == Cause::row_or_key_wrong)
+        stream.pg_tde_keys.distrust();
+    stream.pg_tde_keys.wipe();
+    stream.examined_principals.clear();
+}
+
+bool fail_with_origin(Stream& stream, Cause cause, const char* finding, const KeyCandidates& key)
+{
+    return stream.failure.set(cause,
+                              psprintf("%s The key came from %s.", finding, key.origin.c_str()));
+}
+
+KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position)
+{
+    const Oid file_number = pg::file_id(pg::locator_of(change.queued)).number;
+    return choose(change.stream, file_number,
+                  [&] { return examine_row_key(change, file_number, position); });
+}
+
+KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value)
+{
+    return choose(change.stream, value.last_chunk.file_number,
+                  [&] { return examine_value_key(change, column, value); });
 }
 
 HeapTuple decrypted_row(const RowChange& change, HeapTuple stored, Cipher& cipher,

@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/pg_tde_keys.hpp"
 
+#include "tdeoutput/output/batching.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/errors.hpp"
 
@@ -38,6 +39,7 @@ pg_tde::KeyCandidates* find_pg_tde_key(Stream& stream, Oid relation, Oid file_nu
     if (found != nullptr) [[likely]]
         return found;
 
+    output::send_batch();
     // True if the search is over, with a key or with a failure.
     const auto settles = [&](const auto& step) {
         return !attempt(stream.failure, step) || found != nullptr;

@@ -103,6 +103,10 @@ void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
         pg::locator_of(change) = record.file;
         change->data.tp.newtuple = copy_row(reorder, record.next_row(), i);
         change->data.tp.oldtuple = copy_row(reorder, record.old_row, i);
+        if (HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
+            old_row != nullptr && HeapTupleHeaderGetNatts(old_row->t_data) == 0)
+            old_row->t_data->t_choice.t_heap.t_xmax =
+                stream.old_keys.current_of(XLogRecGetXid(buffer->record));
         change->data.tp.clear_toast_afterwards = record.ends_batch && i + 1 == record.row_count;
         ReorderBufferQueueChange(reorder, XLogRecGetXid(buffer->record), buffer->origptr, change,
                                  false);

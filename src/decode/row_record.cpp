@@ -32,6 +32,14 @@ std::optional<RowRecord> RowRecord::parse(XLogReaderState* reader)
             record.old_row.image =
                 bytes_at(main_data, XLogRecGetDataLen(reader)).subspan(SizeOfHeapUpdate);
         }
+    } else if (manager == RM_HEAP_ID && kind == XLOG_HEAP_DELETE) {
+        const auto* deletion = reinterpret_cast<const xl_heap_delete*>(main_data);
+        if ((deletion->flags & XLH_DELETE_CONTAINS_OLD) == 0)
+            return std::nullopt;
+        record.action = REORDER_BUFFER_CHANGE_DELETE;
+        record.offsets_ = &deletion->offnum;
+        record.old_row.image =
+            bytes_at(main_data, XLogRecGetDataLen(reader)).subspan(SizeOfHeapDelete);
     } else if (manager == RM_HEAP2_ID && kind == XLOG_HEAP2_MULTI_INSERT) {
         const auto* insert = reinterpret_cast<const xl_heap_multi_insert*>(main_data);
         if ((insert->flags & XLH_INSERT_CONTAINS_NEW_TUPLE) == 0)

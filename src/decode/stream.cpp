@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/stream.hpp"
 
+#include "tdeoutput/output/batching.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -21,6 +22,7 @@ void end_replay(void* argument)
     if (stream == nullptr)
         return;
     stream->replay = nullptr;
+    stream->question = nullptr;
     stream->values.clear();
     // An error left the callback, and a walsender may keep the context long after that.
     if (!std::exchange(stream->is_in_callback, false))
@@ -48,12 +50,8 @@ void watch_catalogs()
     static bool is_watching = false;
     if (std::exchange(is_watching, true))
         return;
-    // All that makes pgoutput send a table's definition again, and what our encoders depend on.
-    CacheRegisterRelcacheCallback(invalidate_table, 0);
-    pg::watch_publishing_of_tables(invalidate_table);
-    for (const int cache :
-         {PUBLICATIONOID, PUBLICATIONRELMAP, PUBLICATIONNAMESPACEMAP, NAMESPACEOID, TYPEOID})
-        CacheRegisterSyscacheCallback(cache, invalidate_all_tables, 0);
+    pg::watch_publishing(invalidate_table, invalidate_all_tables);
+    CacheRegisterSyscacheCallback(TYPEOID, invalidate_all_tables, 0); // for our encoders
 }
 
 } // namespace
@@ -62,7 +60,7 @@ Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
     : context(context), original(*context->reorder), stats(*stats), tables(context),
       wal(context->context),
       pg_tde_keys(pg_tde::key_directory, context->slot->data.database, settings::service_access),
-      older(newest_stream)
+      tde_heap_keys(output::send_batch), older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);
     fill_random(prefix);
@@ -115,6 +113,7 @@ void Stream::wipe_keys() noexcept
 {
     pg_tde_keys.wipe();
     examined_principals.clear();
+    pg_tde_failures.clear();
     tde_heap_keys.wipe();
 }
 

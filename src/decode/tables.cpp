@@ -24,7 +24,11 @@ std::string_view handler_symbol(Relation relation)
 
 Format format_of(Relation relation)
 {
-    if (relation->rd_rel->relkind == RELKIND_MATVIEW && relation->rd_id == keys::key_store_oid())
+    // Release 1.0 did not mark its deletions there. The name spares other views a lock on
+    // pg_depend.
+    if (relation->rd_rel->relkind == RELKIND_MATVIEW &&
+        strcmp(RelationGetRelationName(relation), "key_store") == 0 &&
+        relation->rd_id == keys::key_store_oid())
         return Format::key_store;
     if (relation->rd_amhandler == F_HEAP_TABLEAM_HANDLER)
         return Format::plain;
@@ -84,7 +88,6 @@ void TableCache::build(Table& table, Relation relation)
         AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(scratch);
     table.format = format_of(relation);
-    table.publishing = find_publishing(context_, relation);
     MemoryContextSwitchTo(table.memory);
     if (table.format != Format::plain)
         table.columns = pg::describe_columns(RelationGetDescr(relation));

@@ -1,5 +1,6 @@
 // Opens the rows and TOAST values of tde_heap tables.
 
+#include "tdeoutput/decode/queue.hpp"
 #include "tdeoutput/decode/row_change.hpp"
 #include "tdeoutput/keys/sealing.hpp"
 
@@ -16,22 +17,26 @@ bool open_row(RowChange& change, HeapTuple& row)
 }
 
 // tde_heap logs the whole old row where heap logs only its identity.
-HeapTuple identity_of(HeapTuple row, Relation relation)
+HeapTuple identity_of(HeapTuple row, Relation relation, const pg::KeyColumns& key)
 {
+    if (key.count == 0)
+        return row;
     TupleDesc descriptor = RelationGetDescr(relation);
-    const Bitmapset* identity = RelationGetIdentityKeyBitmap(relation);
     const pg::RowValues values = pg::split_row(row, descriptor);
     for (int i = 0; i < descriptor->natts; ++i)
-        values.nulls[i] |= !pg::has_column(identity, i);
+        values.nulls[i] |= !key.contains(i + 1);
     return heap_form_tuple(descriptor, values.values, values.nulls);
 }
 
 bool open_rows(RowChange& change)
 {
+    HeapTuple sealed_old_row = change.old_row;
     if (!open_row(change, change.old_row) || !open_row(change, change.new_row))
         return false;
-    if (change.old_row != nullptr && change.relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
-        change.old_row = identity_of(change.old_row, change.relation);
+    if (sealed_old_row != nullptr)
+        change.old_row = identity_of(
+            change.old_row, change.relation,
+            change.stream.old_keys.columns_of(key_columns_of(sealed_old_row), change.relation));
     return true;
 }
 

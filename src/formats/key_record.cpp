@@ -56,6 +56,21 @@ bool KeyRecord::is_erased() const noexcept
                        [](std::uint8_t byte) { return byte == 0; });
 }
 
+void KeyRecord::make_tombstone(std::time_t erased_at) noexcept
+{
+    erase();
+    set_status({.state = KeyState::retired});
+    store<std::int64_t>(&bytes_[time_offset], erased_at);
+}
+
+std::optional<std::time_t> KeyRecord::erased_at() const noexcept
+{
+    const auto time = load<std::int64_t>(&bytes_[time_offset]);
+    if (status().state != KeyState::retired || time == 0 || !is_erased())
+        return std::nullopt;
+    return time;
+}
+
 Secret KeyRecord::unwrap(const Secret& principal_key) const
 {
     const KeyId key_id = id();

@@ -169,6 +169,8 @@ OldImage prepare_old_image(Relation table, HeapTuple old_row, HeapTuple new_row)
     image.is_due =
         is_full || image.has_values ||
         (new_row != nullptr ? any_differs(key, old_row, new_row, descriptor) : !bms_is_empty(key));
+    if (image.is_due)
+        pg::log_key_columns(pg::KeyColumns::of(key));
     return image;
 }
 

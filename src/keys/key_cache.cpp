@@ -8,6 +8,14 @@ namespace {
 
 constexpr std::size_t max_ciphers = 16384; // bounds a process that outlives very many tables
 
+std::string in_utc(std::time_t time)
+{
+    std::tm parts{};
+    gmtime_r(&time, &parts);
+    std::array<char, 40> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), "%F %T UTC", &parts)};
+}
+
 } // namespace
 
 KeyId random_key_id()
@@ -38,19 +46,21 @@ void KeyCache::read_store(Snapshot snapshot)
     if (sees_only_live_rows) {
         records_.clear();
         places_.clear();
+        invalid_row_.reset();
     }
-    Relation store = open_key_store(AccessShareLock);
-    KeyScan scan(store, snapshot);
-    while (const std::optional<StoredKey> key = scan.next())
-        pg::run_core("could not read tde_heap's keys", [&] {
-            if (key->record.is_erased())
+    for_each_row_without_waiting(
+        snapshot, [&](const std::optional<KeyRecord>& record, ItemPointerData position) {
+            if (!record)
+                invalid_row_ = position;
+            if (!record || (record->is_erased() && !record->erased_at()))
                 return;
-            if (sees_only_live_rows)
-                remember(*key);
-            else
-                records_.try_emplace(key->record.id(), text_of(key->record.bytes()));
+            pg::run_core("could not read tde_heap's keys", [&] {
+                if (sees_only_live_rows)
+                    remember({*record, position});
+                else
+                    records_.try_emplace(record->id(), text_of(record->bytes()));
+            });
         });
-    table_close(store, AccessShareLock);
 }
 
 std::optional<KeyRecord> KeyCache::record_of(KeyId id) const noexcept
@@ -64,8 +74,16 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
     Gcm* cipher = nullptr;
     attempt(failure, [&] {
         const std::optional<KeyRecord> record = record_of(id);
+        if (!record && invalid_row_)
+            throw Error(Cause::source_damaged,
+                        "Row (" + std::to_string(BlockIdGetBlockNumber(&invalid_row_->ip_blkid)) +
+                            "," + std::to_string(invalid_row_->ip_posid) +
+                            ") of tde_heap.key_store is not valid, and may be its key.");
         if (!record || id == KeyRecord::principal_id)
             throw Error(Cause::row_damaged, "It names a key that tde_heap.key_store lacks.");
+        if (const std::optional<std::time_t> time = record->erased_at())
+            throw Error(Cause::key_erased, "The key was retired, and was erased at " +
+                                               in_utc(*time) + ", when no known slot needed it.");
         const Secret key = settings::key_providers().unwrap(*record);
         if (ciphers_.size() >= max_ciphers)
             wipe();
@@ -74,27 +92,36 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
     return cipher;
 }
 
+Gcm* KeyCache::search(KeyId id, Failure& failure)
+{
+    if (Gcm* cipher = unwrap(id, failure))
+        return cipher;
+    const std::optional<KeyRecord> failed = record_of(id);
+    read_store(SnapshotSelf);
+    // A concurrent rotation can hide a row from one scan, and the key of a transaction that is
+    // being streamed is not committed yet.
+    if (!records_.contains(id))
+        read_store(SnapshotAny);
+    // The same question would only make us wait for the same answer.
+    const bool has_news =
+        !failed || !records_.contains(id) || records_.find(id)->second != text_of(failed->bytes());
+    return has_news ? unwrap(id, failure) : nullptr;
+}
+
 Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
 {
     Gcm* cipher = nullptr;
-    if (temporary_cipher_ && id == temporary_id_)
+    if (temporary_cipher_ && id == temporary_id_) {
         cipher = &*temporary_cipher_;
-    else if (const auto found = ciphers_.find(id); found != ciphers_.end())
+    } else if (const auto found = ciphers_.find(id); found != ciphers_.end()) {
         cipher = &found->second;
-    else
-        cipher = unwrap(id, failure);
-
-    if (cipher == nullptr) {
-        const std::optional<KeyRecord> failed = record_of(id);
-        read_store(SnapshotSelf);
-        // A concurrent rotation can hide a row from one scan, and the key of a transaction that is
-        // being streamed is not committed yet.
-        if (!records_.contains(id))
-            read_store(SnapshotAny);
-        // The same question would only make us wait for the same answer.
-        if (!failed || !records_.contains(id) ||
-            records_.find(id)->second != text_of(failed->bytes()))
-            cipher = unwrap(id, failure);
+    } else if (before_search_ == nullptr) {
+        cipher = search(id, failure);
+    } else if (!failures_.recall(id, failure)) {
+        before_search_();
+        cipher = search(id, failure);
+        if (cipher == nullptr)
+            failures_.note(id, failure);
     }
     last_id_ = id;
     last_cipher_ = cipher;
@@ -139,6 +166,7 @@ void KeyCache::wipe() noexcept
 {
     last_cipher_ = nullptr;
     ciphers_.clear();
+    failures_.clear();
 }
 
 } // namespace tde::keys

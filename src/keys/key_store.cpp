@@ -7,10 +7,15 @@
 extern "C" {
 #include "catalog/dependency.h"
 #include "commands/extension.h"
+#include "replication/origin.h"
+#include "storage/ipc.h"
 }
 
 namespace tde::keys {
 namespace {
+
+// Every scan of the store passes over them.
+constexpr std::size_t max_tombstones = 512;
 
 // Empty if the row is damaged.
 Bytes payload_of(Relation store, HeapTuple tuple)
@@ -76,12 +81,94 @@ bool scrub_page(Relation store, Buffer buffer, Page page, std::span<const KeyId>
     return true;
 }
 
+void restore_origin(int /*code*/, Datum origin)
+{
+    replorigin_session_origin = DatumGetUInt16(origin);
+}
+
+// An abort must not find our origin set, not even that of a process that is ending.
+template <typename Write>
+void write_unseen_by_plugins(const Write& write)
+{
+    const Datum origin = UInt16GetDatum(replorigin_session_origin);
+    PG_ENSURE_ERROR_CLEANUP(restore_origin, origin);
+    {
+        replorigin_session_origin = key_store_origin;
+        write();
+    }
+    PG_END_ENSURE_ERROR_CLEANUP(restore_origin, origin);
+    restore_origin(0, origin);
+}
+
+void delete_row(Relation store, ItemPointerData position)
+{
+    write_unseen_by_plugins([&] { simple_heap_delete(store, &position); });
+}
+
+// `edit(record, position)` gets each row of the block, and returns true if it has changed it.
+template <typename Edit>
+void edit_rows(Relation store, BlockNumber block, const Edit& edit)
+{
+    pg::edit_page(store, block, nullptr, [&](Buffer, Page page) {
+        bool is_changed = false;
+        pg::for_each_tuple(store, block, page, [&](HeapTupleData& tuple) {
+            KeyRecord record = parse_row(store, &tuple);
+            if (!edit(record, tuple.t_self))
+                return;
+            std::ranges::copy(record.bytes(), payload_of(store, &tuple).begin());
+            is_changed = true;
+        });
+        return is_changed;
+    });
+}
+
+void delete_oldest_tombstones(Relation store)
+{
+    struct Tombstone {
+        std::time_t erased_at;
+        ItemPointerData position;
+    };
+    StringInfoData found;
+    initStringInfo(&found);
+    for_each_row_without_waiting(
+        SnapshotSelf, [&](const std::optional<KeyRecord>& record, ItemPointerData position) {
+            if (const auto time = record ? record->erased_at() : std::nullopt) {
+                const Tombstone tombstone{*time, position};
+                appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&tombstone),
+                                       sizeof tombstone);
+            }
+        });
+    const std::span all(reinterpret_cast<Tombstone*>(found.data), found.len / sizeof(Tombstone));
+    std::ranges::sort(all, std::greater{}, &Tombstone::erased_at);
+    for (const Tombstone& tombstone : all.subspan(std::min(all.size(), max_tombstones)))
+        delete_row(store, tombstone.position);
+}
+
+Oid relation_with_store_name()
+{
+    const Oid schema = get_namespace_oid("tde_heap", true);
+    return OidIsValid(schema) ? get_relname_relid("key_store", schema) : InvalidOid;
+}
+
+Oid require_store(Oid store)
+{
+    if (!OidIsValid(store))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("this database has no tde_heap.key_store"),
+                errhint("Run CREATE EXTENSION tde_heap CASCADE."));
+    return store;
+}
+
 } // namespace
+
+Oid key_store_by_name()
+{
+    return require_store(relation_with_store_name());
+}
 
 Oid key_store_oid()
 {
-    const Oid schema = get_namespace_oid("tde_heap", true);
-    const Oid store = OidIsValid(schema) ? get_relname_relid("key_store", schema) : InvalidOid;
+    const Oid store = relation_with_store_name();
     // Without the extension, anyone may own those names.
     const Oid extension =
         OidIsValid(store) ? getExtensionOfObject(RelationRelationId, store) : InvalidOid;
@@ -91,12 +178,7 @@ Oid key_store_oid()
 
 Relation open_key_store(LOCKMODE lock)
 {
-    const Oid store = key_store_oid();
-    if (!OidIsValid(store))
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("this database has no tde_heap.key_store"),
-                errhint("Run CREATE EXTENSION tde_heap CASCADE."));
-    return table_open(store, lock);
+    return table_open(require_store(key_store_oid()), lock);
 }
 
 Storage storage_of(const pg::FileId& file)
@@ -112,11 +194,21 @@ KeyScan::KeyScan(Relation store, Snapshot snapshot)
 
 std::optional<StoredKey> KeyScan::next()
 {
-    if (HeapTuple tuple = systable_getnext(scan_))
-        return StoredKey{parse_pinned_row(scan_->heap_rel, tuple, pg::buffer_of(scan_)),
-                         tuple->t_self};
+    while (HeapTuple tuple = systable_getnext(scan_)) {
+        const KeyRecord record = parse_pinned_row(scan_->heap_rel, tuple, pg::buffer_of(scan_));
+        if (!record.erased_at())
+            return StoredKey{record, tuple->t_self};
+    }
     systable_endscan(scan_);
     return std::nullopt;
+}
+
+std::optional<KeyRecord> parse_scanned_row(HeapTuple tuple, SysScanDesc scan)
+{
+    LockBuffer(pg::buffer_of(scan), BUFFER_LOCK_SHARE);
+    const std::optional<KeyRecord> record = KeyRecord::parse(payload_of(scan->heap_rel, tuple));
+    LockBuffer(pg::buffer_of(scan), BUFFER_LOCK_UNLOCK);
+    return record;
 }
 
 std::span<StoredKey> read_unerased_keys()
@@ -149,7 +241,9 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
     bool is_null = false;
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(store), &value, &is_null);
     // No plugin can see this row, even on a server that has not loaded us.
-    heap_insert(store, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, nullptr);
+    write_unseen_by_plugins([&] {
+        heap_insert(store, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, nullptr);
+    });
     const ItemPointerData position = tuple->t_self;
     heap_freetuple(tuple);
     pfree(payload);
@@ -160,26 +254,22 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
 // Not an update, which cannot be kept from logical decoding.
 ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record)
 {
-    simple_heap_delete(store, &position);
+    delete_row(store, position);
     pg::request_worker_after(pg::Outcome::any);
     return insert_key(store, record);
 }
 
 void set_status(Relation store, StoredKey& key, KeyStatus status)
 {
-    const BlockNumber block = ItemPointerGetBlockNumber(&key.position);
-    pg::edit_page(store, block, nullptr, [&](Buffer, Page page) {
-        pg::for_each_tuple(store, block, page, [&](HeapTupleData& tuple) {
-            if (!ItemPointerEquals(&tuple.t_self, &key.position))
-                return;
-            KeyRecord record = parse_row(store, &tuple);
-            if (record.id() != key.record.id())
-                elog(ERROR, "a row of tde_heap.key_store was replaced concurrently");
-            record.set_status(status);
-            std::ranges::copy(record.bytes(), payload_of(store, &tuple).begin());
-        });
-        return true;
-    });
+    edit_rows(store, ItemPointerGetBlockNumber(&key.position),
+              [&](KeyRecord& record, ItemPointerData position) {
+                  if (!ItemPointerEquals(&position, &key.position))
+                      return false;
+                  if (record.id() != key.record.id())
+                      elog(ERROR, "a row of tde_heap.key_store was replaced concurrently");
+                  record.set_status(status);
+                  return true;
+              });
     key.record.set_status(status);
 }
 
@@ -197,6 +287,21 @@ void scrub_store(Relation store, std::span<const KeyId> doomed)
         FlushRelationBuffers(store);
         smgrimmedsync(RelationGetSmgr(store), MAIN_FORKNUM);
     }
+}
+
+void leave_tombstones(Relation store, std::span<const KeyId> scrubbed)
+{
+    if (scrubbed.empty())
+        return;
+    const std::time_t now = std::time(nullptr);
+    for (BlockNumber block = 0, end = RelationGetNumberOfBlocks(store); block < end; ++block)
+        edit_rows(store, block, [&](KeyRecord& record, ItemPointerData) {
+            const bool is_scrubbed = std::ranges::binary_search(scrubbed, record.id());
+            if (is_scrubbed)
+                record.make_tombstone(now);
+            return is_scrubbed;
+        });
+    delete_oldest_tombstones(store);
 }
 
 } // namespace tde::keys

@@ -60,15 +60,13 @@ pg::WideXid erase_retired_keys(Relation store)
     const pg::WideXid horizon = pg::slot_horizon(MyDatabaseId);
     pg::WideXid awaited = pg::no_horizon;
     auto* ids = pg::allocate<KeyId>(inventory.keys().size());
-    auto* positions = pg::allocate<ItemPointerData>(inventory.keys().size());
     std::size_t count = 0;
     for (StoredKey& key : inventory.keys()) {
         if (OidIsValid(inventory.table_of(key.record)))
             continue;
         const pg::WideXid until = needed_until(key.record);
         if (horizon >= until || key.record.is_erased()) {
-            ids[count] = key.record.id();
-            positions[count++] = key.position;
+            ids[count++] = key.record.id();
             continue;
         }
         awaited = std::min(awaited, until);
@@ -80,8 +78,7 @@ pg::WideXid erase_retired_keys(Relation store)
     // In this order, a key is listed until its bytes are gone.
     std::sort(ids, ids + count);
     scrub_store(store, {ids, count});
-    for (ItemPointerData& position : std::span(positions, count))
-        simple_heap_delete(store, &position);
+    leave_tombstones(store, {ids, count});
     UnregisterSnapshot(snapshot); // heap asserts that a writer has one
     return awaited;
 }

@@ -1,12 +1,15 @@
 #include "tdeoutput/output/batching.hpp"
 
+#include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
 #include "libpq/libpq.h"
+#include "port/pg_bswap.h"
 #include "replication/walsender.h"
+#include "replication/walsender_private.h"
 }
 
 namespace tde::output {
@@ -15,6 +18,7 @@ namespace {
 constexpr std::size_t max_held_bytes = 65536;
 constexpr int64 max_held_nanoseconds = 2000000;
 constexpr int max_records_between_polls = 200;
+constexpr std::size_t keepalive_size = 1 + sizeof(XLogRecPtr) + sizeof(TimestampTz) + 1;
 
 const PQcommMethods* socket_methods = nullptr;
 XLogPageReadCB read_wal_page = nullptr;
@@ -27,7 +31,8 @@ struct Batch {
     bool must_drain = false;
     bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
-    bool is_decoding_ahead = false;
+    // While we decode ahead, the walsender's own position stands still, and this is the true one.
+    XLogRecPtr decoded_up_to = InvalidXLogRecPtr;
     XLogRecPtr wal_end = InvalidXLogRecPtr;
 } batch;
 
@@ -46,6 +51,34 @@ bool has_backlog()
         batch.wal_end =
             RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : GetFlushRecPtr(nullptr);
     return position < batch.wal_end;
+}
+
+// Reading any other would wait for WAL, with the walsender's position out of date.
+bool next_record_is_flushed()
+{
+    const XLogReaderState* reader = batch.context->reader;
+    const XLogRecPtr page = reader->seg.ws_segno * wal_segment_size + reader->segoff;
+    const XLogRecPtr start = reader->EndRecPtr;
+    const XLogRecPtr read_end = page + reader->readLen;
+    if (start <= page || start + sizeof(XLogRecord::xl_tot_len) > read_end)
+        return false;
+    const uint64 size =
+        load<uint32>(reinterpret_cast<std::uint8_t*>(reader->readBuf + (start - page)));
+    if (start + size <= read_end)
+        return true;
+    const uint64 page_headers = (size / (XLOG_BLCKSZ - SizeOfXLogLongPHD) + 1) * SizeOfXLogLongPHD;
+    return !pg::is_failover_slot(*batch.context->slot) && has_backlog() &&
+           start + size + page_headers <= batch.wal_end;
+}
+
+// As sent_lsn of pg_stat_replication.
+void show_position()
+{
+    if (batch.decoded_up_to == InvalidXLogRecPtr)
+        return;
+    SpinLockAcquire(&MyWalSnd->mutex);
+    MyWalSnd->sentPtr = batch.decoded_up_to;
+    SpinLockRelease(&MyWalSnd->mutex);
 }
 
 // Without a backlog, a transaction's first message goes at once, so that the consumer wakes while
@@ -71,6 +104,7 @@ int flush_if_writable()
     if (is_holding())
         return 0;
     batch.has_woken_consumer = HistoricSnapshotActive();
+    show_position();
     const int status = socket_methods->flush_if_writable();
     batch.must_drain = socket_methods->is_send_pending();
     batch.bytes = 0;
@@ -85,6 +119,13 @@ bool is_send_pending()
 
 void put_message(char type, const char* message, std::size_t size)
 {
+    std::array<std::uint8_t, keepalive_size> keepalive;
+    if (type == 'd' && size == keepalive_size && message[0] == 'k') {
+        memcpy(keepalive.data(), message, size);
+        const XLogRecPtr position = pg_ntoh64(load<uint64>(&keepalive[1]));
+        store<uint64>(&keepalive[1], pg_hton64(std::max(position, batch.decoded_up_to)));
+        message = text_of(keepalive).data();
+    }
     socket_methods->putmessage_noblock(type, message, size);
     if (batch.bytes == 0)
         batch.deadline = coarse_now() + max_held_nanoseconds;
@@ -104,11 +145,26 @@ int read_page(XLogReaderState* reader, XLogRecPtr page, int size, XLogRecPtr rec
 // DDL can take long to replay without any callback, as a table rewrite does.
 void begin(ReorderBuffer* reorder, ReorderBufferTXN* transaction)
 {
-    if (batch.bytes > 0 && rbtxn_has_catalog_changes(transaction)) {
-        batch.must_drain = true;
-        flush_if_writable();
-    }
+    if (rbtxn_has_catalog_changes(transaction))
+        send_batch();
     begin_transaction(reorder, transaction);
+}
+
+void decode_flushed_records(LogicalDecodingContext* context)
+{
+    for (int i = 0; i < max_records_between_polls && next_record_is_flushed() && !is_send_pending();
+         ++i) {
+        batch.decoded_up_to = context->reader->EndRecPtr;
+        note_work();
+        char* message = nullptr;
+        if (XLogReadRecord(context->reader, &message) == nullptr) {
+            if (message != nullptr)
+                ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                        errmsg("could not read WAL: %s", message));
+            return; // the walsender is stopping
+        }
+        LogicalDecodingProcessRecord(context, context->reader);
+    }
 }
 
 struct BatchOwner {
@@ -146,6 +202,14 @@ void batch_sends(LogicalDecodingContext* context)
     batch = {.context = context};
 }
 
+void send_batch()
+{
+    if (batch.bytes == 0 || batch.context == nullptr)
+        return;
+    batch.must_drain = true;
+    flush_if_writable();
+}
+
 void note_work()
 {
     // The server finds a lost connection by itself.
@@ -156,22 +220,19 @@ void note_work()
 void decode_ahead(LogicalDecodingContext* context)
 {
     // A slot that is being made has no position yet, and must stop at its consistent point.
-    if (context != batch.context || batch.is_decoding_ahead || !settings::batch_sends ||
-        context->slot->data.confirmed_flush == InvalidXLogRecPtr)
+    if (context != batch.context || batch.decoded_up_to != InvalidXLogRecPtr ||
+        !settings::batch_sends || context->slot->data.confirmed_flush == InvalidXLogRecPtr ||
+        !next_record_is_flushed())
         return;
-    batch.is_decoding_ahead = true;
-    for (int i = 0; i < max_records_between_polls && has_backlog() && !is_send_pending(); ++i) {
-        char* message = nullptr;
-        if (XLogReadRecord(context->reader, &message) == nullptr) {
-            if (message != nullptr)
-                ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                        errmsg("could not read WAL: %s", message));
-            break; // the walsender is stopping
-        }
-        LogicalDecodingProcessRecord(context, context->reader);
-        note_work();
+    PG_TRY();
+    {
+        decode_flushed_records(context);
     }
-    batch.is_decoding_ahead = false;
+    PG_FINALLY(); // a later stream on this connection must not report our position
+    {
+        batch.decoded_up_to = InvalidXLogRecPtr;
+    }
+    PG_END_TRY();
 }
 
 } // namespace tde::output

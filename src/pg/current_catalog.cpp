@@ -1,6 +1,6 @@
 #include "tdeoutput/pg/current_catalog.hpp"
 
-#include "tdeoutput/pg/catalog.hpp"
+#include "tdeoutput/pg/no_wait_scan.hpp"
 
 extern "C" {
 #include "catalog/pg_auth_members.h"
@@ -30,7 +30,7 @@ bool any_current_row(Oid catalog, Oid index, std::initializer_list<OidEquals> co
                      const Test& test)
 {
     Snapshot snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(catalog));
-    const bool passes = any_row<Row>(catalog, index, snapshot, conditions, test);
+    const bool passes = any_row_without_waiting<Row>(catalog, index, snapshot, conditions, test);
     UnregisterSnapshot(snapshot);
     return passes;
 }

@@ -26,6 +26,9 @@ Wording wording_of(Cause cause)
         return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "its key cannot be identified",
                 "Restore key files from before the table was dropped or rewritten, on a copy of "
                 "this server, and decode there."};
+    case Cause::key_erased:
+        return {ERRCODE_UNDEFINED_OBJECT, "its key was erased",
+                "Only a backup from before that time has the key."};
     case Cause::source_unreadable:
         return {ERRCODE_IO_ERROR, "a key source is unreadable",
                 "Put the file in place and make it readable by the server's user."};
@@ -55,6 +58,7 @@ Wording wording_of(Cause cause)
     case Cause::cancelled:
         return {ERRCODE_QUERY_CANCELED, "the call to its key service was cancelled", "Try again."};
     case Cause::row_damaged:
+    case Cause::row_or_key_wrong:
         return {ERRCODE_DATA_CORRUPTED, "the row is damaged or its key is wrong",
                 "Check that the keys are the ones that this database was written with; if they "
                 "are, restore the data from a backup."};
@@ -91,6 +95,11 @@ int sqlstate_of(Cause cause)
 const char* usual_remedy(Cause cause)
 {
     return wording_of(cause).remedy;
+}
+
+const char* describe(Cause cause)
+{
+    return wording_of(cause).cause;
 }
 
 void report(int level, const Failure& failure, const char* what, const char* remedy)

@@ -89,7 +89,7 @@ void define_decoder_settings()
 {
     DefineCustomEnumVariable(
         "tdeoutput.on_undecodable", "What a slot does at a row that it cannot decrypt.",
-        "With \"skip\", the consumer never gets that row.", &on_undecodable, raise_error,
+        "\"skip\" drops it if it is lost for good.", &on_undecodable, raise_error,
         on_undecodable_choices.data(), PGC_SUSET, 0, nullptr, nullptr, nullptr);
     define_decrypt_role();
     DefineCustomIntVariable("tdeoutput.key_service_timeout",

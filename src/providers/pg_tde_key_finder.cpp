@@ -30,9 +30,8 @@ struct KeyFinder::Search {
             throw Error(error);
         const bool is_an_answer = error.cause() == Cause::key_missing;
         every_provider_answered &= is_an_answer;
-        // What may pass by itself comes first: it must not look like a key that is lost.
-        if (!reason || may_pass(error.cause()) ||
-            (reason->cause() == Cause::key_missing && !is_an_answer))
+        // A provider that gave no answer may have the key, which must not look lost.
+        if (!reason || (reason->cause() == Cause::key_missing && !is_an_answer))
             reason = error;
     }
 };

@@ -28,6 +28,7 @@ sub existing {
 }
 
 sub node { my ($self) = @_; return $self->{node} }
+sub database { my ($self) = @_; return $self->{database} }
 sub name { my ($self) = @_; return $self->{name} }
 sub plugin { my ($self) = @_; return $self->{plugin} }
 

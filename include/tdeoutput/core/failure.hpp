@@ -13,6 +13,7 @@ enum class Cause : std::uint8_t {
     key_missing,
     key_wrong,
     key_ambiguous,
+    key_erased,
     source_unreadable,
     source_unwritable,
     source_damaged,
@@ -23,6 +24,7 @@ enum class Cause : std::uint8_t {
     service_malformed,
     cancelled,
     row_damaged,
+    row_or_key_wrong, // for a format that cannot tell the two apart
     old_key_undetermined,
     unsupported,
     not_configured,
@@ -31,22 +33,11 @@ enum class Cause : std::uint8_t {
     internal,
 };
 
-// False if the cause may mean that data is lost for good.
-constexpr bool may_pass(Cause cause) noexcept
+// True only if no repair of a key source, a service or a setting can bring the row back.
+constexpr bool row_is_lost(Cause cause) noexcept
 {
-    switch (cause) {
-    case Cause::service_unavailable:
-    case Cause::service_untrusted:
-    case Cause::service_refused:
-    case Cause::service_malformed:
-    case Cause::cancelled:
-    case Cause::not_configured:
-    case Cause::out_of_memory:
-    case Cause::internal:
-        return true;
-    default:
-        return false;
-    }
+    return cause == Cause::row_damaged || cause == Cause::key_erased ||
+           cause == Cause::old_key_undetermined;
 }
 
 // `what()` is a sentence for an operator. It never holds key bytes or row contents.

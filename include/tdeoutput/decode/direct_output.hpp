@@ -5,7 +5,7 @@
 
 namespace tde::decode {
 
-// Does nothing unless the slot's plugin is pgoutput or tdeoutput.
+// Does nothing unless the slot's plugin is the server's pgoutput, under its name or ours.
 void hook_pgoutput(Stream& stream);
 
 } // namespace tde::decode

@@ -11,6 +11,9 @@ inline constexpr const char* row_misfit = "The decrypted row does not fit the ta
 pg_tde::KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position);
 pg_tde::KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value);
 
+// Call once `stream.failure` casts doubt on a key, so that it is fetched and examined again.
+void forget_keys_after_failure(Stream& stream);
+
 // Returns false.
 bool fail_with_origin(Stream& stream, Cause cause, const char* finding,
                       const pg_tde::KeyCandidates& key);

@@ -1,5 +1,4 @@
-// Whether a slot sends a table's rows at all. Those that it does not are never decrypted, so they
-// cannot stop it.
+// Whether a slot's plugin is the server's own pgoutput, and where that may apply a row filter.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"
@@ -11,15 +10,28 @@ extern "C" {
 
 namespace tde::decode {
 
-// Null unless the slot's plugin is pgoutput or tdeoutput.
-const PGOutputData* pgoutput_options(const LogicalDecodingContext* context);
+// From the server's library folder, whatever else has that name in dynamic_library_path.
+void load_server_pgoutput(OutputPluginCallbacks* callbacks);
 
-struct Publishing {
-    PublicationActions actions; // all of them for other plugins, whose filters we cannot know
-    // pgoutput sends each published row whole and under the table's own name.
-    bool is_verbatim;
+// Null unless every callback of the slot's plugin is that of the server's pgoutput.
+const PGOutputData* server_pgoutput_options(const LogicalDecodingContext* context);
+
+// A row filter is the one decision of pgoutput that its messages do not show. It keeps what it read
+// under one transaction's snapshot for others, older ones too. So we look wherever it may have
+// read, and forget nothing: whatever filter it holds, we have seen.
+class SeenFilters {
+public:
+    // Call in each callback in which pgoutput may have decided anew about the table. Nothing if it
+    // cannot have a filter for it. Otherwise, all that it may publish.
+    std::optional<PublicationActions> look(const PGOutputData& options, Relation table,
+                                           uint64 catalog_version);
+
+private:
+    void read_publications(const PGOutputData& options);
+
+    std::map<Oid, PublicationActions> publications_; // that have had one of the slot's names
+    std::optional<uint64> publications_version_;
+    std::set<std::pair<Oid, Oid>> filters_; // table and publication
 };
-
-Publishing find_publishing(const LogicalDecodingContext* context, Relation relation);
 
 } // namespace tde::decode

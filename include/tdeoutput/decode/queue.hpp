@@ -13,8 +13,9 @@ void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const pg::OldChun
 // Says that no row will come for the values queued so far.
 void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer);
 
-// The server leaves a queued tuple's transaction fields zero, and spills them with it. We keep two
-// facts there: the row's position, and which row of its record it is, since those share one LSN.
+// The server leaves a queued tuple's transaction fields zero, and spills them with it. We keep
+// there the row's position, which row of its record it is, since those share one LSN, and for a
+// sealed old row which columns are its key.
 inline ItemPointerData cached_position(HeapTuple queued)
 {
     return queued->t_data->t_ctid;
@@ -22,6 +23,10 @@ inline ItemPointerData cached_position(HeapTuple queued)
 inline int index_in_record(HeapTuple queued)
 {
     return static_cast<int>(queued->t_data->t_choice.t_heap.t_field3.t_cid);
+}
+inline OldKeys::Id key_columns_of(HeapTuple queued)
+{
+    return queued->t_data->t_choice.t_heap.t_xmax;
 }
 
 } // namespace tde::decode

@@ -1,4 +1,5 @@
-// The rows in a WAL record of an INSERT, a multi-insert or an UPDATE, and where they were put.
+// The rows in a WAL record of an INSERT, a multi-insert, an UPDATE or a DELETE, and where they were
+// put.
 #pragma once
 
 #include "tdeoutput/pg/compat.hpp"
@@ -15,7 +16,7 @@ public:
     // Nothing for other records, and for those that carry no row for decoding, such as a catalog's.
     static std::optional<RowRecord> parse(XLogReaderState* reader);
 
-    // The new rows, in order. Call it `row_count` times.
+    // The new rows, in order. Call it `row_count` times. That of a DELETE is empty.
     LoggedRow next_row();
 
     ReorderBufferChangeType action = REORDER_BUFFER_CHANGE_INSERT;

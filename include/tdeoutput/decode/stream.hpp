@@ -2,6 +2,8 @@
 // plugin's shutdown callback, so the context's memory owns it.
 #pragma once
 
+#include "tdeoutput/decode/old_keys.hpp"
+#include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/decode/stats.hpp"
 #include "tdeoutput/decode/tables.hpp"
 #include "tdeoutput/decode/toast_values.hpp"
@@ -23,6 +25,10 @@ struct Stream {
 
     // Null if the context has none yet.
     static Stream* find(const LogicalDecodingContext* context);
+    static Stream& of(const ReorderBuffer* reorder)
+    {
+        return *find(static_cast<const LogicalDecodingContext*>(reorder->private_data));
+    }
     static Stream& create(LogicalDecodingContext* context);
 
     // Call at the start of each callback, and leave_callback at its normal end.
@@ -38,10 +44,14 @@ struct Stream {
 
     LogicalDecodingContext* context;
     ReorderBuffer original; // for its callbacks, which lead to the plugin
-    LogicalDecodeChangeCB pgoutput_change = nullptr;
     MessagePrefix message_prefix{};
     MemoryContext row_memory = nullptr; // reset after each change
     MemoryContext pack_memory = nullptr;
+
+    const PGOutputData* pgoutput = nullptr; // null for any other plugin
+    OutputPluginCallbacks pgoutput_callbacks{};
+    SeenFilters filters;
+    Sending* question = nullptr; // if set, the next change callback only answers it
 
     SlotStats& stats;
     std::unordered_set<Oid> logged_tables; // whose decryption the server log has
@@ -51,7 +61,10 @@ struct Stream {
     pg_tde::KeyFinder pg_tde_keys;
     std::set<std::pair<Oid, uint64>> refuted_keys; // by file number and fingerprint
     std::set<std::string> examined_principals;
+    RecentFailures pg_tde_failures; // by file number
     keys::KeyCache tde_heap_keys;
+    OldKeys old_keys;
+    ReorderBufferTXN* begun_prepare = nullptr; // whose PREPARE the plugin has yet to get
 
     // A replay is one pass over a transaction, or over a streamed block of one. A value and its
     // row always share a replay.

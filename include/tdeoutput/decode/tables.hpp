@@ -1,7 +1,6 @@
 // What a stream knows about each table, as of the change being decoded.
 #pragma once
 
-#include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/output/encoder.hpp"
 
 namespace tde::decode {
@@ -14,8 +13,11 @@ enum class Format : std::uint8_t {
     key_store, // tde_heap's, which no plugin may see
 };
 
+// What pgoutput does with one kind of change of a table. See probe.hpp.
+enum class Sending : std::uint8_t { unknown, never, through_pgoutput, verbatim };
+
 struct Table {
-    // When pgoutput last sent a change of one kind.
+    // When pgoutput last wrote a change.
     struct Sent {
         bool unstreamed;
         uint64 in_streamed_replay;
@@ -25,10 +27,11 @@ struct Table {
     uint64 epoch; // the cache's, while the entry is valid
     MemoryContext memory;
     Format format;
-    Publishing publishing;
+    bool is_examined; // for row filters
     bool is_logged;
     Columns columns; // of encrypted tables only
-    std::array<Sent, REORDER_BUFFER_CHANGE_DELETE + 1> sent;
+    std::array<Sending, REORDER_BUFFER_CHANGE_DELETE + 1> sending;
+    Sent sent;
     output::RowEncoder* encoder; // made on first use
 };
 
@@ -46,6 +49,8 @@ public:
 
     // InvalidOid stands for all tables.
     void invalidate(Oid relation);
+    // Grows at each invalidation of all tables.
+    [[nodiscard]] uint64 epoch() const { return epoch_; }
 
 private:
     static constexpr uint64 never = 0;

@@ -4,6 +4,7 @@
 #include "tdeoutput/crypto/secret.hpp"
 #include "tdeoutput/formats/envelope.hpp"
 
+#include <ctime>
 #include <string_view>
 
 namespace tde {
@@ -94,6 +95,11 @@ public:
     void erase() noexcept;
     [[nodiscard]] bool is_erased() const noexcept;
 
+    // A tombstone is all that stays of a key: the time when its last copy was erased.
+    void make_tombstone(std::time_t erased_at) noexcept;
+    // Nothing unless this is one. The old versions of a live key's record are erased too.
+    [[nodiscard]] std::optional<std::time_t> erased_at() const noexcept;
+
 private:
     static constexpr std::uint8_t version = 1;
     static constexpr std::size_t storage_offset = 3;
@@ -101,6 +107,7 @@ private:
     static constexpr std::size_t envelope_size = Envelope::overhead + Gcm::key_size;
     static constexpr std::size_t secret_offset = envelope_offset + 1 + sizeof(KeyId);
     static constexpr std::size_t status_offset = envelope_offset + envelope_size;
+    static constexpr std::size_t time_offset = status_offset + offsetof(KeyStatus, table_blocks);
     static constexpr std::size_t fixed_size = status_offset + sizeof(KeyStatus);
 
     std::array<std::uint8_t, fixed_size + max_name_size> bytes_{};

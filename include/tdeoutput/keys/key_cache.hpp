@@ -2,12 +2,18 @@
 // nothing here goes stale.
 #pragma once
 
+#include "tdeoutput/core/recent_failures.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 
 namespace tde::keys {
 
 class KeyCache {
 public:
+    KeyCache() = default;
+    // A slot's. It calls `before_search` when a key may take time, and answers with a recent
+    // failure until it is wiped.
+    explicit KeyCache(void (*before_search)()) : before_search_(before_search) {}
+
     // The one that queries use, which lives until the process exits.
     static KeyCache& of_backend()
     {
@@ -41,12 +47,16 @@ private:
 
     static void make_backend_cache();
     Gcm* find_slowly(KeyId id, Failure& failure);
+    Gcm* search(KeyId id, Failure& failure);
     [[nodiscard]] std::optional<KeyRecord> record_of(KeyId id) const noexcept;
     Gcm* unwrap(KeyId id, Failure& failure) noexcept;
     void read_store(Snapshot snapshot);
 
     static inline KeyCache* backend_cache_ = nullptr;
 
+    void (*before_search_)() = nullptr;
+    RecentFailures failures_;
+    std::optional<ItemPointerData> invalid_row_; // met by the last pass over the store
     KeyId last_id_ = 0;
     Gcm* last_cipher_ = nullptr;
     std::unordered_map<KeyId, Gcm> ciphers_;

@@ -4,13 +4,17 @@
 #pragma once
 
 #include "tdeoutput/formats/key_record.hpp"
-#include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/no_wait_scan.hpp"
 
 namespace tde::keys {
 
 // Held until commit. Making a key conflicts with a rotation, and reading with neither.
 inline constexpr LOCKMODE lock_to_add_keys = RowExclusiveLock;
 inline constexpr LOCKMODE lock_to_rotate = ShareRowExclusiveLock;
+
+// Writes to the store carry this replication origin, by which the decoder keeps them from plugins.
+// The server hands out the lowest free one.
+inline constexpr RepOriginId key_store_origin = PG_UINT16_MAX - 1;
 
 // InvalidOid if the extension is not installed.
 Oid key_store_oid();
@@ -29,7 +33,7 @@ public:
     // works in parallel workers.
     explicit KeyScan(Relation store, Snapshot snapshot = SnapshotSelf);
 
-    // Call until it returns nothing, which ends the scan.
+    // Call until it returns nothing, which ends the scan. Tombstones are left out.
     std::optional<StoredKey> next();
 
 private:
@@ -65,6 +69,22 @@ inline std::span<StoredKey> read_all_keys(Relation store, Snapshot snapshot = Sn
 // Opens the store itself, and holds no lock afterwards.
 std::span<StoredKey> read_unerased_keys();
 
+// For one who has met a sealed row, and so knows that the extension owns the store's name.
+Oid key_store_by_name();
+// The row that a scan of the store is at. Nothing if it is not valid.
+std::optional<KeyRecord> parse_scanned_row(HeapTuple tuple, SysScanDesc scan);
+
+// Calls `use(record or nothing, position)` for each row, tombstones too, and waits for no lock.
+template <typename Use>
+void for_each_row_without_waiting(Snapshot snapshot, const Use& use)
+{
+    pg::any_tuple_without_waiting(key_store_by_name(), InvalidOid, snapshot, {},
+                                  [&](HeapTuple tuple, SysScanDesc scan) {
+                                      use(parse_scanned_row(tuple, scan), tuple->t_self);
+                                      return false;
+                                  });
+}
+
 // Nothing if no live row is there.
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);
 
@@ -78,5 +98,8 @@ void set_status(Relation store, StoredKey& key, KeyStatus status);
 // Overwrites every version of the keys in `doomed`, which is sorted, all dead rows, and all space
 // between rows. That is on disk when this returns.
 void scrub_store(Relation store, std::span<const KeyId> doomed);
+
+// Turns the rows of those keys into tombstones, in place, and deletes the oldest tombstones.
+void leave_tombstones(Relation store, std::span<const KeyId> scrubbed);
 
 } // namespace tde::keys

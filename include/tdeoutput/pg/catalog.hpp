@@ -10,6 +10,13 @@ struct OidEquals {
     Oid value;
 };
 
+inline void set_scan_keys(std::array<ScanKeyData, 2>& keys,
+                          std::initializer_list<OidEquals> conditions)
+{
+    for (ScanKeyData* key = keys.data(); const auto& [column, value] : conditions)
+        ScanKeyInit(key++, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+}
+
 // True as soon as a row that meets the conditions, at most two, passes the test. `index` may be
 // InvalidOid, and a null `snapshot` is the usual one for catalogs.
 template <typename Row, typename Test>
@@ -17,8 +24,7 @@ bool any_row(Oid catalog, Oid index, Snapshot snapshot, std::initializer_list<Oi
              const Test& test)
 {
     std::array<ScanKeyData, 2> keys;
-    for (ScanKeyData* key = keys.data(); const auto& [column, value] : conditions)
-        ScanKeyInit(key++, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+    set_scan_keys(keys, conditions);
     Relation relation = table_open(catalog, AccessShareLock);
     SysScanDesc scan = systable_beginscan(relation, index, OidIsValid(index), snapshot,
                                           static_cast<int>(conditions.size()), keys.data());

@@ -102,6 +102,16 @@ inline bool is_invalidated(const ReplicationSlot& slot)
 #endif
 }
 
+// Its walsender may have to wait for standbys before it reads WAL that is flushed.
+inline bool is_failover_slot([[maybe_unused]] const ReplicationSlot& slot)
+{
+#if PG_VERSION_NUM >= 170000
+    return slot.data.failover;
+#else
+    return false;
+#endif
+}
+
 inline bool owns_relation(Oid relation)
 {
 #if PG_VERSION_NUM >= 160000
@@ -148,6 +158,11 @@ inline QueuedTuple* as_queued(HeapTuple tuple)
 }
 #endif
 
+inline bool has_row(const ReorderBufferChange* change)
+{
+    return change->data.tp.oldtuple != nullptr || change->data.tp.newtuple != nullptr;
+}
+
 #if PG_VERSION_NUM >= 180000
 inline constexpr auto allocate_change = ReorderBufferAllocChange;
 inline constexpr auto free_change = ReorderBufferFreeChange;
@@ -158,11 +173,22 @@ inline constexpr auto free_change = ReorderBufferReturnChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferGetTupleBuf;
 #endif
 
-inline void watch_publishing_of_tables([[maybe_unused]] RelcacheCallbackFunction callback)
-{
 #if PG_VERSION_NUM >= 180000
-    CacheRegisterRelSyncCallback(callback, 0);
+inline constexpr int prepared_flag = RBTXN_IS_PREPARED;
+#else
+inline constexpr int prepared_flag = RBTXN_PREPARE;
 #endif
+
+// Every invalidation after which pgoutput decides anew how to send a table, or all tables.
+inline void watch_publishing(RelcacheCallbackFunction of_table, SyscacheCallbackFunction of_all)
+{
+    CacheRegisterRelcacheCallback(of_table, 0);
+#if PG_VERSION_NUM >= 180000
+    CacheRegisterRelSyncCallback(of_table, 0);
+#endif
+    for (const int cache :
+         {PUBLICATIONOID, PUBLICATIONRELMAP, PUBLICATIONNAMESPACEMAP, NAMESPACEOID})
+        CacheRegisterSyscacheCallback(cache, of_all, 0);
 }
 
 // Columns and indexes

@@ -1,4 +1,5 @@
-// The catalog as it is now. Ordinary look-ups in a decoding callback see it as it was.
+// The catalog as it is now. Ordinary look-ups in a decoding callback see it as it was. None
+// of these waits for a lock.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"

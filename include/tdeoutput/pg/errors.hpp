@@ -10,6 +10,7 @@ void report(int level, const Failure& failure, const char* what, const char* rem
 [[noreturn]] void raise(const Failure& failure, const char* what);
 
 int sqlstate_of(Cause cause);
+const char* describe(Cause cause);
 const char* usual_remedy(Cause cause);
 
 // Runs core code, and raises its failure once its frames are gone.

@@ -27,6 +27,7 @@ struct KeyCandidates {
 
     // pg_tde authenticates nothing, so the decoder examines the first rows under a key closely.
     bool compared_with_index = false;
+    bool agrees_with_index = false;
     int examinations_due = 16;
 };
 
