@@ -16,10 +16,10 @@ sub first_rows_of_a_table {
     my ($twins) = @_;
 
     $twins->run(<<'SQL');
-CREATE TABLE witness (id int PRIMARY KEY);
-INSERT INTO witness VALUES (1);
 CREATE TABLE other (id int PRIMARY KEY);
 CREATE TABLE t (id int PRIMARY KEY);
+CREATE TABLE witness (id int PRIMARY KEY);
+INSERT INTO witness VALUES (1);
 SQL
     $twins->new_slots(two_phase => 1);
     $twins->run("BEGIN; INSERT INTO t SELECT generate_series(1, 2000); PREPARE TRANSACTION 'first'");
