@@ -2,6 +2,7 @@
 
 #include "tdeoutput/decode/intercept.hpp"
 #include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/heap/default_method.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/keys/guard.hpp"
@@ -71,8 +72,9 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
         tde::decode::intercept_wal_records();
     }
     define_settings();
-    tde::keys::guard_key_store();
+    tde::heap::guard_default_method();
     tde::heap::guard_work_tables();
+    tde::keys::guard_key_store(); // outermost, so that a command that it skips takes no lock
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.

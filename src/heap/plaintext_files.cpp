@@ -1,15 +1,12 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 
 #include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
 #include "tdeoutput/providers/trash.hpp"
-
-extern "C" {
-#include "catalog/pg_am.h"
-}
 
 namespace tde::heap {
 namespace {
@@ -37,21 +34,14 @@ bool any_owner_of(const pg::FileId& file, const Test& test)
 
 bool is_sealed(const FormData_pg_class& relation)
 {
-    return RELKIND_HAS_TABLE_AM(relation.relkind) && relation.relam != HEAP_TABLE_AM_OID &&
-           any_version<FormData_pg_am>(AccessMethodRelationId, AmOidIndexId,
-                                       {{Anum_pg_am_oid, relation.relam}},
-                                       [](const FormData_pg_am& method) {
-                                           return strcmp(NameStr(method.amname), "tde_heap") == 0;
-                                       });
+    return RELKIND_HAS_TABLE_AM(relation.relkind) && pg::is_tde_heap(relation.relam);
 }
 
 bool is_or_was_encrypted(Oid table)
 {
     return any_version<FormData_pg_class>(
         RelationRelationId, ClassOidIndexId, {{Anum_pg_class_oid, table}},
-        [](const FormData_pg_class& version) {
-            return version.relkind != RELKIND_TOASTVALUE && is_sealed(version);
-        });
+        [](const FormData_pg_class& version) { return pg::is_tde_heap_table(version); });
 }
 
 bool holds_secrets(const FormData_pg_class& relation)

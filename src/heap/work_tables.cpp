@@ -1,5 +1,7 @@
 #include "tdeoutput/heap/work_tables.hpp"
 
+#include "tdeoutput/heap/default_method.hpp"
+#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/utility_commands.hpp"
@@ -7,7 +9,6 @@
 extern "C" {
 #include "catalog/pg_publication.h"
 #include "commands/defrem.h"
-#include "utils/guc.h"
 }
 
 namespace tde::heap {
@@ -78,13 +79,9 @@ void run_with_source_method(Node* statement, const Run& run)
         run();
         return;
     }
-    if (!IsA(statement, RefreshMatViewStmt) && strcmp(method, "tde_heap") == 0)
+    if (!IsA(statement, RefreshMatViewStmt) && pg::is_tde_heap_table(table))
         refuse_published_work_tables(table);
-    const int level = NewGUCNestLevel(); // an error undoes it too
-    set_config_option("default_table_access_method", method, PGC_USERSET, PGC_S_SESSION,
-                      GUC_ACTION_SAVE, true, 0, false);
-    run();
-    AtEOXact_GUC(false, level);
+    run_with_default_method(method, run);
 }
 
 } // namespace
