@@ -3,6 +3,7 @@
 #include "tdeoutput/decode/intercept.hpp"
 #include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/heap/default_method.hpp"
+#include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/keys/guard.hpp"
@@ -72,6 +73,7 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
         tde::decode::intercept_wal_records();
     }
     define_settings();
+    tde::heap::refuse_direct_writes();
     tde::heap::guard_default_method();
     tde::heap::guard_work_tables();
     tde::keys::guard_key_store(); // outermost, so that a command that it skips takes no lock

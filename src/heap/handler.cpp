@@ -1,6 +1,7 @@
 // The access method tde_heap: heap's routines, with those that see a row's content replaced.
 
 #include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -30,9 +31,18 @@ void create_file(Relation relation, const pg::Locator* file, char persistence,
 {
     if (!IsBinaryUpgrade)
         settings::require_preloaded();
+    if (!is_toast(relation))
+        count_truncation(relation);
     if (has_stored_key(relation, persistence))
         keys::create_key(relation, pg::file_id(*file));
     (plain_heap().*pg::create_file_callback)(relation, file, persistence, freeze_xid, freeze_multi);
+}
+
+void empty_file(Relation relation)
+{
+    if (!is_toast(relation))
+        count_truncation(relation);
+    plain_heap().relation_nontransactional_truncate(relation);
 }
 
 void copy_file(Relation relation, const pg::Locator* file)
@@ -47,6 +57,7 @@ TableAmRoutine make_routine()
     TableAmRoutine routine = plain_heap();
     routine.slot_callbacks = slot_callbacks;
     routine.*pg::create_file_callback = create_file;
+    routine.relation_nontransactional_truncate = empty_file;
     routine.relation_copy_data = copy_file;
     add_reading(routine);
     add_writing(routine);
@@ -71,6 +82,7 @@ Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)
     // A slot that loads us only now, to open this table, would take its rows for rows of NULLs.
     if (HistoricSnapshotActive())
         tde::settings::require_preloaded();
+    tde::heap::start_counting_writes();
     static const TableAmRoutine routine = tde::heap::make_routine();
     PG_RETURN_POINTER(&routine);
 }

@@ -1,6 +1,7 @@
 // Reading: heap finds a row, and we put a decrypted copy in its place in the same slot.
 
 #include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/pages.hpp"
 
@@ -39,6 +40,8 @@ HeapTuple open_stored_row(Relation relation, HeapTuple stored, MemoryContext mem
     HeapTuple row = open_pinned_row(relation, *stored, memory, failure);
     if (row != nullptr) [[likely]]
         return row;
+    if (HeapTuple unsealed = open_unsealed_row(relation, *stored, memory))
+        return unsealed;
     pg::raise(failure,
               psprintf("could not read row (%u,%u) of table \"%s\"",
                        ItemPointerGetBlockNumber(&stored->t_self),

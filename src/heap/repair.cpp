@@ -1,7 +1,8 @@
-// tde_heap.discard_damaged_row(): no DELETE can reach a row that cannot be read.
+// The SQL functions for rows that cannot be read, and that no UPDATE or DELETE can reach.
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/shadow.hpp"
+#include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/own_table.hpp"
 
@@ -9,17 +10,35 @@ extern "C" {
 #include "tcop/utility.h"
 
 TDE_SQL_FUNCTION(tde_heap_discard_damaged_row);
+TDE_SQL_FUNCTION(tde_heap_recover_rows);
+}
+
+using namespace tde;
+
+namespace {
+
+Relation open_to_repair(Oid oid, LOCKMODE lock)
+{
+    Relation table = pg::open_own_table(oid, lock);
+    if (!heap::is_encrypted_table(table))
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));
+    return table;
+}
+
+} // namespace
+
+Datum tde_heap_recover_rows(PG_FUNCTION_ARGS)
+{
+    PreventCommandIfReadOnly("tde_heap.recover_rows()");
+    PG_RETURN_INT64(heap::recover_and_close(open_to_repair(PG_GETARG_OID(0), AccessExclusiveLock)));
 }
 
 Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
 {
-    using namespace tde;
     PreventCommandIfReadOnly("tde_heap.discard_damaged_row()");
     ItemPointerData position = *reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(1));
-    Relation table = pg::open_own_table(PG_GETARG_OID(0), RowExclusiveLock);
-    if (!heap::is_encrypted_table(table))
-        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-                errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));
+    Relation table = open_to_repair(PG_GETARG_OID(0), RowExclusiveLock);
 
     HeapTupleData stored{};
     stored.t_self = position;

@@ -1,6 +1,7 @@
 #include "tdeoutput/heap/reseal.hpp"
 
 #include "tdeoutput/heap/toast.hpp"
+#include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/pages.hpp"
 
@@ -35,7 +36,8 @@ bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Fail
     return true;
 }
 
-// A damaged row stops the re-keying, so that the key of what may yet be repaired is kept.
+// A damaged row stops the re-keying, so that the key of what may yet be repaired is kept. What a
+// refused direct write left behind does not.
 void Resealer::reseal_page(Relation relation, BlockNumber block,
                            BufferAccessStrategy strategy) const
 {
@@ -49,8 +51,10 @@ void Resealer::reseal_page(Relation relation, BlockNumber block,
             const SealedChunk chunk = is_toast(relation)
                                           ? chunk_in(relation, &tuple).value_or(SealedChunk{})
                                           : SealedChunk{};
-            if (!(is_toast(relation) ? reseal(chunk.envelope, chunk.context, is_changed, failure)
-                                     : reseal(keys::envelope_of(&tuple), {}, is_changed, failure)))
+            const bool is_done = is_toast(relation)
+                                     ? reseal(chunk.envelope, chunk.context, is_changed, failure)
+                                     : reseal(keys::envelope_of(&tuple), {}, is_changed, failure);
+            if (!is_done && !was_rolled_back(tuple))
                 failed_at = ItemPointerGetOffsetNumber(&tuple.t_self);
         });
         return is_changed;

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/heap/shadow.hpp"
 #include "tdeoutput/heap/toast.hpp"
+#include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
@@ -89,6 +90,7 @@ private:
         const HTSV_Result state =
             HeapTupleSatisfiesVacuum(&stored.tuple, oldest_xmin_, stored.buffer);
         keys::copy_transaction_fields(stored.tuple, *row); // with the hint bits just set
+        const bool is_sealed = !is_unsealed(stored.tuple);
         stored.release();
 
         if (state == HEAPTUPLE_DEAD) {
@@ -103,7 +105,7 @@ private:
         *counts_.kept += 1;
         pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED,
                                      static_cast<int64>(*counts_.kept));
-        return row;
+        return is_sealed ? row : recover_row(old_table_, row, state, row_memory_);
     }
 
     // The row is formed anew, because the rewrite discards defaults that old rows do not store.

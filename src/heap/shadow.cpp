@@ -37,9 +37,7 @@ TupleDesc Shadow::no_columns()
 // A lock wait can rebuild the table's cache entry, so nothing that heap reads may point into it.
 Relation Shadow::cast(Relation table, bool logs_old_row, pg::ChangedColumns changed)
 {
-    // Statistics remember the relation that they were first counted for.
-    if (table->pgstat_info == nullptr && table->pgstat_enabled)
-        pgstat_assoc_relation(table);
+    writes_.begin(table);
     table_ = table;
     pg::copy_relation(relation_, table);
 
@@ -62,6 +60,7 @@ Relation Shadow::cast(Relation table, bool logs_old_row, pg::ChangedColumns chan
 void Shadow::dismiss()
 {
     pg::return_storage(relation_, table_);
+    writes_.end();
 }
 
 } // namespace tde::heap

@@ -111,7 +111,10 @@ void complete_speculative(Relation table, TupleTableSlot* slot, uint32 /*token*/
     }
     const WriteMemory memory;
     HeapTuple row = read_row(table, slot->tts_tid);
+    OwnWrites withdrawal{};
+    withdrawal.begin(table);
     heap_abort_speculative(table, &slot->tts_tid);
+    withdrawal.end();
     delete_values(table, row, nullptr, true);
     memory.finish();
 }

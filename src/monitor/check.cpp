@@ -2,12 +2,14 @@
 
 #include "tdeoutput/decode/key_evidence.hpp"
 #include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/providers/files.hpp"
 #include "tdeoutput/providers/pg_tde_key_finder.hpp"
 
 extern "C" {
+#include "commands/extension.h"
 #include "utils/array.h"
 
 TDE_SQL_FUNCTION(tdeoutput_check_library);
@@ -58,10 +60,46 @@ public:
             add_failure("key_unavailable", "tde_heap");
     }
 
-    void check_pg_tde(ArrayType* tables)
+    // Its first copy filters rows with a scan that only heap allows, and overlooks the error.
+    void check_pglogical(std::span<const Oid> pg_tde_tables) const
     {
-        const std::span oids(reinterpret_cast<const Oid*>(ARR_DATA_PTR(tables)),
-                             ArrayGetNItems(ARR_NDIM(tables), ARR_DIMS(tables)));
+        if (!OidIsValid(get_extension_oid("pglogical", true)))
+            return;
+        const Oid members =
+            get_relname_relid("replication_set_table", get_namespace_oid("pglogical", true));
+        const AttrNumber table_column = get_attnum(members, "set_reloid");
+        const AttrNumber filter_column = get_attnum(members, "set_row_filter");
+        if (table_column == InvalidAttrNumber || filter_column == InvalidAttrNumber)
+            return;
+
+        List* filtered = NIL;
+        Relation catalog = table_open(members, AccessShareLock);
+        SysScanDesc scan =
+            systable_beginscan(catalog, InvalidOid, false, GetActiveSnapshot(), 0, nullptr);
+        while (HeapTuple row = systable_getnext(scan)) {
+            TupleDesc columns = RelationGetDescr(catalog);
+            bool is_null = false;
+            const Oid table = DatumGetObjectId(heap_getattr(row, table_column, columns, &is_null));
+            if (!heap_attisnull(row, filter_column, columns))
+                filtered = list_append_unique_oid(filtered, table);
+        }
+        systable_endscan(scan);
+        table_close(catalog, AccessShareLock);
+
+        const ListCell* cell = nullptr;
+        foreach (cell, filtered)
+            if (const Oid table = lfirst_oid(cell);
+                pg::is_tde_heap_table(table) || std::ranges::count(pg_tde_tables, table) > 0)
+                add("pglogical_row_filter",
+                    DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(table))),
+                    "With a row filter, pglogical's first copy of an encrypted table copies "
+                    "nothing, and reports success.",
+                    "Add the table to its replication sets without a row filter, or use a "
+                    "publication with WHERE. Then copy it again.");
+    }
+
+    void check_pg_tde(std::span<const Oid> oids)
+    {
         if (oids.empty())
             return;
         MemoryContext secrets =
@@ -162,6 +200,9 @@ Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
         ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a table cannot be null"));
     checker.check_preload();
     checker.check_tde_heap();
-    checker.check_pg_tde(pg_tde_tables);
+    const std::span oids(reinterpret_cast<const Oid*>(ARR_DATA_PTR(pg_tde_tables)),
+                         ArrayGetNItems(ARR_NDIM(pg_tde_tables), ARR_DIMS(pg_tde_tables)));
+    checker.check_pg_tde(oids);
+    checker.check_pglogical(oids);
     PG_RETURN_VOID();
 }

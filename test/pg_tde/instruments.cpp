@@ -1,4 +1,5 @@
-// SQL functions that let tests forge key records and look for keys in memory.
+// SQL functions that let tests forge key records, look for keys in memory, and write to a table as
+// extensions do that know only heap.
 #include "table.hpp"
 
 namespace stand_in {
@@ -24,9 +25,59 @@ count_copies(const volatile char* begin, const volatile char* end, std::span<con
     return copies;
 }
 
+HeapTuple row_argument(FunctionCallInfo fcinfo, int position, Relation table)
+{
+    HeapTupleData given{};
+    given.t_data = PG_GETARG_HEAPTUPLEHEADER(position);
+    given.t_len = HeapTupleHeaderGetDatumLength(given.t_data);
+    std::array<Datum, MaxHeapAttributeNumber> values{};
+    std::array<bool, MaxHeapAttributeNumber> nulls{};
+    heap_deform_tuple(&given, RelationGetDescr(table), values.data(), nulls.data());
+    return heap_form_tuple(RelationGetDescr(table), values.data(), nulls.data());
+}
+
 } // namespace
 
 extern "C" {
+
+// (routine text, relation regclass, place tid, new_row record). It maintains no index.
+SQL_FUNCTION(stand_in_write_directly);
+Datum stand_in_write_directly(PG_FUNCTION_ARGS)
+{
+    const char* routine = text_to_cstring(PG_GETARG_TEXT_PP(0));
+    Relation table = table_open(PG_GETARG_OID(1), RowExclusiveLock);
+    auto* place = reinterpret_cast<ItemPointer>(PG_GETARG_POINTER(2));
+    if (strcmp(routine, "insert") == 0) {
+        simple_heap_insert(table, row_argument(fcinfo, 3, table));
+    } else if (strcmp(routine, "multi_insert") == 0) {
+        TupleTableSlot* slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
+        ExecStoreHeapTuple(row_argument(fcinfo, 3, table), slot, false);
+        heap_multi_insert(table, &slot, 1, GetCurrentCommandId(true), 0, nullptr);
+        ExecDropSingleTupleTableSlot(slot);
+    } else if (strcmp(routine, "update") == 0) {
+        TupleTableSlot* slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
+        ExecStoreHeapTuple(row_argument(fcinfo, 3, table), slot, false);
+        TM_FailureData failure;
+        LockTupleMode lock{};
+        UpdateIndexes indexes{};
+        GetHeapamTableAmRoutine()->tuple_update(table, place, slot, GetCurrentCommandId(true),
+                                                nullptr, nullptr, true, &failure, &lock, &indexes);
+        ExecDropSingleTupleTableSlot(slot);
+    } else if (strcmp(routine, "delete") == 0) {
+        simple_heap_delete(table, place);
+    } else if (strcmp(routine, "count_refresh") == 0) { // as after swapping in a new file
+        pgstat_count_truncate(table);
+        pgstat_count_heap_insert(table, 1000);
+    } else if (strcmp(routine, "uncounted_insert") == 0) { // commits, as under release 1.0
+        pgstat_unlink_relation(table);
+        table->pgstat_enabled = false;
+        simple_heap_insert(table, row_argument(fcinfo, 3, table));
+    } else {
+        elog(ERROR, "there is no routine \"%s\"", routine);
+    }
+    table_close(table, RowExclusiveLock);
+    PG_RETURN_VOID();
+}
 
 SQL_FUNCTION(stand_in_log_record);
 Datum stand_in_log_record(PG_FUNCTION_ARGS)

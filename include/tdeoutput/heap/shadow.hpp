@@ -5,6 +5,7 @@
 // logs the old row. Never start a scan on one: resource owners would remember it.
 #pragma once
 
+#include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/pg/compat.hpp"
 
 namespace tde::heap {
@@ -26,6 +27,7 @@ private:
     FormData_pg_class form_;
     StdRdOptions options_;
     Relation table_;
+    OwnWrites writes_;
 };
 
 } // namespace tde::heap
