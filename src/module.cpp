@@ -6,6 +6,7 @@
 #include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
+#include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -76,6 +77,7 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
     tde::heap::refuse_direct_writes();
     tde::heap::guard_default_method();
     tde::heap::guard_work_tables();
+    tde::keys::name_keys_of_template_copies();
     tde::keys::guard_key_store(); // outermost, so that a command that it skips takes no lock
 }
 

@@ -71,7 +71,7 @@ SQL
     ok(is_erased($new, 'postgres'), 'a re-keying that was under way is finished');
     fails_like(
         $new, 'postgres',
-        'REFRESH MATERIALIZED VIEW tde_heap.key_store WITH NO DATA',
+        'ALTER MATERIALIZED VIEW tde_heap.key_store RENAME TO other',
         qr/0A000/, 'the key store is still guarded');
 
     change_samples($new, 'postgres');

@@ -51,21 +51,19 @@ SET SESSION AUTHORIZATION alice;
 SELECT tde_heap.discard_damaged_row('documents', '(0,1)');
 SQL
 fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; TABLE $store", qr/42501/);
-fails_like($node, 'db',
-    "SET SESSION AUTHORIZATION alice; REFRESH MATERIALIZED VIEW $store WITH NO DATA", qr/0A000/);
 
 fails_like($node, 'db', $_, qr/42809/)
   for "DELETE FROM $store", "TRUNCATE $store", "INSERT INTO $store VALUES ('')",
   "UPDATE $store SET payload = ''";
 fails_like($node, 'db', $_, qr/0A000/)
-  for "REFRESH MATERIALIZED VIEW $store", "REFRESH MATERIALIZED VIEW $store WITH NO DATA",
-  "ALTER MATERIALIZED VIEW $store RENAME TO other", "ALTER TABLE $store RENAME TO other",
+  for "ALTER MATERIALIZED VIEW $store RENAME TO other", "ALTER TABLE $store RENAME TO other",
   "ALTER MATERIALIZED VIEW $store SET SCHEMA public", 'ALTER SCHEMA tde_heap RENAME TO other',
   "ALTER MATERIALIZED VIEW $store SET TABLESPACE elsewhere",
   "ALTER MATERIALIZED VIEW $store SET ACCESS METHOD tde_heap",
   'ALTER MATERIALIZED VIEW ALL IN TABLESPACE pg_default SET TABLESPACE elsewhere',
   "ALTER EXTENSION tde_heap DROP MATERIALIZED VIEW $store",
-  "DO \$\$ BEGIN REFRESH MATERIALIZED VIEW $store WITH NO DATA; END \$\$";
+  "DO \$\$ BEGIN ALTER TABLE $store RENAME TO other; END \$\$";
+$node->safe_psql('db', "DO \$\$ BEGIN REFRESH MATERIALIZED VIEW $store WITH NO DATA; END \$\$");
 fails_like($node, 'db', $_, qr/2BP01/)
   for "DROP MATERIALIZED VIEW $store", 'DROP SCHEMA tde_heap CASCADE', 'DROP EXTENSION tde_heap',
   'DROP EXTENSION tde_heap CASCADE', 'DROP EXTENSION tdeoutput CASCADE',
@@ -85,7 +83,7 @@ $node->safe_psql('db', 'DROP TABLE own, documents, parted CASCADE');
 fails_like(
     $node, 'db',
     'DROP EXTENSION tde_heap',
-    qr/2BP01: .*Slot "db_pgoutput"/s,
+    qr/2BP01: .*slot db_pgoutput/s,
     'a slot keeps the extension');
 like("@{ $slot->lines }", qr/INSERT public\.own .*'lagging'/, 'and still decodes');
 

@@ -1,20 +1,90 @@
 #include "tdeoutput/keys/guard.hpp"
 
+#include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/utility_commands.hpp"
-
-extern "C" {
-#include "commands/defrem.h"
-#include "replication/slot.h"
-}
 
 namespace tde::keys {
 namespace {
 
-enum class Threat : std::uint8_t { none, alters, drops };
+CommandId start_of_latest_drop = InvalidCommandId;
 
-Threat threat_of(const Node* statement)
+// As of before the DROP, whose cascade may have taken the tables already.
+const char* describe_encrypted_table()
+{
+    SnapshotData before_drop = *GetLatestSnapshot();
+    before_drop.curcid = start_of_latest_drop;
+    before_drop.copied = false; // so that registering copies it
+    Snapshot snapshot = RegisterSnapshot(&before_drop);
+    const char* description = nullptr;
+    pg::any_relation(
+        {},
+        [&](const FormData_pg_class& relation) {
+            if (pg::is_tde_heap_table(relation))
+                description = psprintf("Table \"%s\" is encrypted.", NameStr(relation.relname));
+            return description != nullptr;
+        },
+        snapshot);
+    UnregisterSnapshot(snapshot);
+    return description;
+}
+
+// With no encrypted table left, every key is retired.
+const char* describe_slots_in_need(Oid store_oid)
+{
+    Relation store = table_open(store_oid, AccessShareLock);
+    pg::WideXid latest = 0;
+    for (const StoredKey& key : read_all_keys(store))
+        if (!key.record.is_principal())
+            latest = std::max(latest, needed_until(key.record));
+    table_close(store, AccessShareLock);
+    const char* slots = latest != 0 ? pg::name_slots_before(MyDatabaseId, latest) : nullptr;
+    return slots != nullptr ? psprintf("A key is still needed by %s.", slots) : nullptr;
+}
+
+// The server has locked the store by now, and so has waited for those who were making tables.
+void judge_drop(Oid relation)
+{
+    if (get_rel_relkind(relation) != RELKIND_MATVIEW || relation != key_store_oid())
+        return;
+    const char* user = describe_encrypted_table();
+    if (user == nullptr)
+        user = describe_slots_in_need(relation);
+    if (user != nullptr)
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension tde_heap while its keys are needed"),
+                errdetail("%s", user),
+                errhint("First drop or convert the encrypted tables, let the slots catch up, and "
+                        "call tde_heap.wait_for_erasure()."));
+    set_dumped_name(nullptr);
+}
+
+// Jobs refresh whatever pg_matviews lists, and the store is always up to date.
+bool refreshes_store(const Node* statement)
+{
+    if (!IsA(statement, RefreshMatViewStmt))
+        return false;
+    const Oid store = key_store_oid();
+    const RangeVar* view = reinterpret_cast<const RefreshMatViewStmt*>(statement)->relation;
+    return OidIsValid(store) && RangeVarGetRelid(view, NoLock, true) == store;
+}
+
+// A restore with --clean drops our extensions only to make them again. It would lose the principal
+// key, and the keys of the old tables, which slots may need.
+bool cleans_for_restore(const Node* statement)
+{
+    const auto* drop = reinterpret_cast<const DropStmt*>(statement);
+    if (!IsA(statement, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
+        drop->behavior != DROP_RESTRICT || list_length(drop->objects) != 1 ||
+        !pg::is_restoring_dump() || !OidIsValid(key_store_oid()))
+        return false;
+    const std::string_view name = strVal(linitial(drop->objects));
+    return name == "tde_heap" || name == "tdeoutput";
+}
+
+bool may_alter_store(const Node* statement)
 {
     switch (nodeTag(statement)) {
     case T_AlterObjectSchemaStmt:
@@ -23,15 +93,9 @@ Threat threat_of(const Node* statement)
     case T_AlterTableStmt:
     case T_RefreshMatViewStmt:
     case T_RenameStmt:
-        return Threat::alters;
-    case T_DropOwnedStmt:
-        return Threat::drops;
-    case T_DropStmt:
-        return reinterpret_cast<const DropStmt*>(statement)->removeType == OBJECT_EXTENSION
-                   ? Threat::drops
-                   : Threat::alters; // a cascade may reach the extension
+        return true;
     default:
-        return Threat::none;
+        return false;
     }
 }
 
@@ -41,70 +105,28 @@ Oid file_of_key_store()
     return pg::class_field(key_store_oid(), &FormData_pg_class::relfilenode);
 }
 
-// With no encrypted table left, every key is retired.
-const char* describe_standby_in_need()
-{
-    Relation store = open_key_store(AccessShareLock);
-    pg::WideXid latest = 0;
-    for (const StoredKey& key : read_all_keys(store))
-        if (!key.record.is_principal())
-            latest = std::max(latest, needed_until(key.record));
-    table_close(store, AccessShareLock);
-    const char* slots = pg::name_slots_before(MyDatabaseId, latest);
-    return slots != nullptr ? psprintf("A standby may still need a key, through %s.", slots)
-                            : nullptr;
-}
-
-// Null if nothing needs the keys.
-const char* describe_key_user()
-{
-    // Waits for those who are making tables. Nobody else can drop the extension, or may hold them
-    // up.
-    if (superuser())
-        LockRelationOid(key_store_oid(), lock_to_rotate);
-    const char* user = nullptr;
-    pg::any_relation(
-        {{Anum_pg_class_relam, get_am_oid("tde_heap", true)}},
-        [&](const FormData_pg_class& relation) {
-            if (relation.relkind == RELKIND_RELATION || relation.relkind == RELKIND_MATVIEW)
-                user = psprintf("Table \"%s\" is encrypted.", NameStr(relation.relname));
-            return user != nullptr;
-        });
-
-    LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-    for (int i = 0; user == nullptr && i < max_replication_slots; ++i) {
-        const ReplicationSlot& slot = ReplicationSlotCtl->replication_slots[i];
-        if (slot.in_use && slot.data.database == MyDatabaseId)
-            user = psprintf("Slot \"%s\" may still need a key.", NameStr(slot.data.name));
-    }
-    LWLockRelease(ReplicationSlotControlLock);
-    return user != nullptr ? user : describe_standby_in_need();
-}
-
 // Judging a command by its effect covers every spelling of it. The error then undoes it.
 template <typename Run>
 void judge_command(const Node* statement, const Run& run)
 {
-    const Threat threat = threat_of(statement);
-    const Oid file = threat == Threat::none ? InvalidOid : file_of_key_store();
-    const char* user = OidIsValid(file) && threat == Threat::drops ? describe_key_user() : nullptr;
+    if (refreshes_store(statement))
+        return;
+    if (cleans_for_restore(statement)) {
+        ereport(NOTICE, errmsg("the extension stays, with its keys, for the restore"));
+        return;
+    }
+    if (IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt))
+        start_of_latest_drop = GetCurrentCommandId(false);
+    const Oid file = may_alter_store(statement) ? file_of_key_store() : InvalidOid;
 
     run();
     if (!OidIsValid(file))
         return;
     CommandCounterIncrement();
-    if (file_of_key_store() == file)
-        return;
-    if (threat == Threat::alters)
+    if (file_of_key_store() != file)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("cannot refresh, move, rename or drop tde_heap.key_store"),
+                errmsg("cannot move, rename or rewrite tde_heap.key_store"),
                 errdetail("It holds the keys of this database's encrypted tables."));
-    if (user != nullptr)
-        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-                errmsg("cannot drop extension tde_heap while its keys are needed"),
-                errdetail("%s", user),
-                errhint("First drop or convert the encrypted tables, drop this database's "
-                        "logical replication slots, and call tde_heap.wait_for_erasure()."));
 }
 
 } // namespace
@@ -113,6 +135,10 @@ void guard_key_store()
 {
     pg::wrap_utility_commands(
         [](Node* statement, const auto& run) { judge_command(statement, run); });
+    pg::watch_relations([](ObjectAccessType event, Oid relation) {
+        if (event == OAT_DROP)
+            judge_drop(relation);
+    });
 }
 
 } // namespace tde::keys

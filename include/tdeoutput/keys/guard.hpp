@@ -1,4 +1,4 @@
-// Refuses commands that would empty, move, rename or drop the key store.
+// Keeps commands from emptying, moving or renaming the key store, and from dropping it too soon.
 #pragma once
 
 namespace tde::keys {

@@ -1,0 +1,21 @@
+// A dump has no keys, but it has its database's settings. So the name of each database's principal
+// key is kept as its own value of tde_heap.initial_principal_key, for a restore to take up.
+#pragma once
+
+#include "tdeoutput/pg/server.hpp"
+
+namespace tde::keys {
+
+// In the database's encoding. Null removes it.
+void set_dumped_name(const char* name);
+
+// For a database of release 1.0, or one whose settings were reset. Waits for no lock.
+void mend_dumped_name(Relation store);
+
+// CREATE DATABASE copies the keys, and no settings.
+void name_keys_of_template_copies();
+
+// The name that the dump brought, if the provider has that key. Otherwise the session's setting.
+const char* choose_initial_name();
+
+} // namespace tde::keys
