@@ -4,6 +4,17 @@ CREATE FUNCTION tde_heap.recover_rows(relation regclass) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_recover_rows';
 REVOKE ALL ON FUNCTION tde_heap.recover_rows(regclass) FROM PUBLIC;
 
+-- A dump carries the name of the database's principal key as this setting.
+DO $$
+DECLARE
+    name text := (SELECT principal_key FROM tde_heap.stored_keys() LIMIT 1);
+BEGIN
+    IF name IS NOT NULL THEN
+        EXECUTE format('ALTER DATABASE %I SET tde_heap.initial_principal_key = %L',
+                       current_database(), name);
+    END IF;
+END $$;
+
 -- ALTER DEFAULT PRIVILEGES gives rights on whatever a script makes. Those are among an object's
 -- initial privileges, where a later GRANT is not, and are taken back here. This must come last, and
 -- nothing above may GRANT or REVOKE on an older object: that makes all its privileges initial.

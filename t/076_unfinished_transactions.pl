@@ -72,15 +72,14 @@ SQL
     my %everything = ('skip-empty-xacts' => 0, consume => 1);
     my @heard;
 
-    $node->safe_psql($database, "SELECT tde_heap.rekey('witness'); SELECT tde_heap.set_principal_key('next'); "
-          . "SELECT pg_drop_replication_slot('holder')");
+    $node->safe_psql($database, "SELECT tde_heap.rekey('witness'); SELECT pg_drop_replication_slot('holder')");
     finish_rekeying($node, $database);
     until ($node->safe_psql($database, "SELECT tde_heap.wait_for_erasure('0.2 s')") eq 't') {
         push @heard, @{ $slot->lines(%everything) };
     }
     $node->safe_psql($database, 'SELECT pg_switch_wal()');
     push @heard, @{ $slot->lines(%everything) };
-    is_deeply(\@heard, [], 'erasure, re-keying and rotation send not even an empty transaction');
+    is_deeply(\@heard, [], 'erasure and re-keying send not even an empty transaction');
 
     $node->safe_psql($database, 'CREATE TYPE control AS ENUM ()');
     is_deeply($slot->lines(%everything), [qw(BEGIN COMMIT)], 'control: DDL does');

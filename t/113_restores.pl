@@ -2,7 +2,6 @@
 use strict;
 use warnings;
 
-use Background qw(wait_until);
 use Files qw(private_folder);
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
@@ -80,7 +79,8 @@ subtest 'a cluster of tenants' => sub {
     my %keys = (db => 'main', copy => 'of "one", it\'s', one => 'of "one", it\'s', old => 'of old');
     $source->safe_psql('postgres', "CREATE DATABASE $_") for qw(one old);
     $source->safe_psql($_, <<"SQL") for qw(one old);
-CREATE EXTENSION tde_heap CASCADE;
+CREATE EXTENSION tdeoutput;
+CREATE EXTENSION tde_heap VERSION '${\ ($_ eq 'old' ? '1.0' : '1.1')}';
 SELECT tde_heap.set_principal_key('main');
 CREATE TABLE t USING tde_heap AS SELECT 1;
 CREATE ROLE keeper_of_$_;
@@ -90,9 +90,7 @@ SELECT tde_heap.set_principal_key(\$\$$keys{$_}\$\$);
 SQL
 
     # Release 1.0 kept no name.
-    $source->safe_psql('postgres', 'ALTER DATABASE old RESET ALL');
-    $source->restart;
-    wait_until($source, 'old', "SELECT current_setting('tde_heap.initial_principal_key') <> ''");
+    $source->safe_psql('old', 'ALTER DATABASE old RESET ALL; ALTER EXTENSION tde_heap UPDATE');
     $source->safe_psql('postgres', 'CREATE DATABASE copy TEMPLATE one');
     run_on($source, 'pg_dumpall', "--file=$folder/all");
 

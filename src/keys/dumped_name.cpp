@@ -10,7 +10,6 @@ extern "C" {
 #include "catalog/pg_db_role_setting.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
-#include "mb/pg_wchar.h"
 #include "utils/array.h"
 }
 
@@ -105,7 +104,7 @@ bool provider_has(const char* name)
                 settings::key_providers().fetch(settings::provider_for_new_keys(), utf8_name);
         }))
         return true;
-    if (pg::sqlstate_of(failure.cause) != ERRCODE_UNDEFINED_OBJECT)
+    if (failure.cause != Cause::key_missing)
         pg::raise(failure, "could not set the database's principal key");
     return false;
 }
@@ -115,24 +114,6 @@ bool provider_has(const char* name)
 void set_dumped_name(const char* name)
 {
     set_dumped_name_of(MyDatabaseId, name);
-}
-
-void mend_dumped_name(Relation store)
-{
-    const std::span<StoredKey> principals =
-        read_keys(store, [](const KeyRecord& record) { return record.is_principal(); });
-    if (principals.empty())
-        return;
-    const std::string_view utf8_name = principals.front().record.principal_name();
-    const char* name = pg_any_to_server(pnstrdup(utf8_name.data(), utf8_name.size()),
-                                        static_cast<int>(utf8_name.size()), PG_UTF8);
-    // Without the lock, an ALTER DATABASE at the same moment could fail for our sake.
-    if (has_dumped_name(MyDatabaseId, name) ||
-        !ConditionalLockRelationOid(DbRoleSettingRelationId, ShareRowExclusiveLock))
-        return;
-    PushActiveSnapshot(GetTransactionSnapshot());
-    set_dumped_name(name);
-    PopActiveSnapshot();
 }
 
 void name_keys_of_template_copies()

@@ -1,5 +1,6 @@
 #include "tdeoutput/keys/principal_key.hpp"
 
+#include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -128,6 +129,7 @@ void set_principal_key(const char* name)
     }
     if (std::ranges::none_of(keys, is_principal))
         insert_principal_record(store, name);
+    set_dumped_name(name);
     table_close(store, NoLock);
 }
 
@@ -145,8 +147,10 @@ KeyRecord adopt_initial_principal_key(Relation store)
     for (const StoredKey& key : read_all_keys(store))
         if (is_principal(key))
             return key.record;
-    take_up(settings::initial_principal_key);
-    return insert_principal_record(store, settings::initial_principal_key);
+    const char* name = choose_initial_name();
+    take_up(name);
+    set_dumped_name(name);
+    return insert_principal_record(store, name);
 }
 
 } // namespace tde::keys

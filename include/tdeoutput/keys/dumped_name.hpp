@@ -9,9 +9,6 @@ namespace tde::keys {
 // In the database's encoding. Null removes it.
 void set_dumped_name(const char* name);
 
-// For a database of release 1.0, or one whose settings were reset. Waits for no lock.
-void mend_dumped_name(Relation store);
-
 // CREATE DATABASE copies the keys, and no settings.
 void name_keys_of_template_copies();
 
