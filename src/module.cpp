@@ -1,6 +1,7 @@
 // What the server calls when it loads the library.
 
 #include "tdeoutput/decode/intercept.hpp"
+#include "tdeoutput/decode/pg_tde_format.hpp"
 #include "tdeoutput/decode/publications.hpp"
 #include "tdeoutput/heap/default_method.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
@@ -62,6 +63,11 @@ void define_settings()
 
 extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 {
+    if (tde::decode::format_kinds().empty()) {
+        tde::decode::add_format(tde::decode::tde_heap_format);
+        tde::decode::add_format(tde::pg_tde::tuple_level_format);
+        tde::decode::add_format(tde::pg_tde::alpha_format);
+    }
     if (process_shared_preload_libraries_in_progress) {
         previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
         previous_shmem_startup = std::exchange(shmem_startup_hook, start_shared_memory);

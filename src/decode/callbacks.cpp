@@ -15,7 +15,7 @@ bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
                ReorderBufferChange* queued)
 {
     const Table& table = stream.tables.describe(relation);
-    if (stream.pgoutput == nullptr || table.format == Format::plain || !pg::has_row(queued))
+    if (stream.pgoutput == nullptr || table.format == nullptr || !pg::has_row(queued))
         return true;
     Sending sending = table.sending[queued->action];
     if (sending == Sending::unknown) [[unlikely]] {
@@ -37,7 +37,7 @@ bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* que
                      queued,
                      pg::tuple_of(queued->data.tp.oldtuple),
                      pg::tuple_of(queued->data.tp.newtuple)};
-    if (change.table.format != Format::plain && !authorize(change))
+    if (change.table.format != nullptr && !authorize(change))
         return false;
     if (!open_change(change)) [[unlikely]] {
         stop_or_skip(change);
@@ -54,11 +54,11 @@ void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation rela
 {
     Stream& stream = Stream::of(reorder);
     stream.enter_callback();
-    const Format format = stream.tables.describe(relation).format;
+    const Table& table = stream.tables.describe(relation);
 
-    if (format == Format::plain && stream.values.is_empty()) {
+    if (table.format == nullptr && stream.values.is_empty() && !table.is_key_store) {
         (stream.original.*plugin_callback)(reorder, transaction, relation, queued);
-    } else if (format != Format::key_store) {
+    } else if (!table.is_key_store) {
         ReorderBufferChange opened = *queued;
         bool is_open = true;
         if (is_wanted<plugin_callback>(stream, transaction, relation, queued)) {
@@ -82,8 +82,8 @@ void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation rela
 }
 
 template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
-void on_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
-               ReorderBufferChange* queued)
+void on_queued_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
+                      ReorderBufferChange* queued)
 {
     if (!is_pack(queued)) {
         on_row<plugin_callback>(reorder, transaction, relation, queued);
@@ -115,8 +115,8 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
 void hook_reorder_buffer(Stream& stream)
 {
     ReorderBuffer* reorder = stream.context->reorder;
-    reorder->apply_change = on_change<&ReorderBuffer::apply_change>;
-    reorder->stream_change = on_change<&ReorderBuffer::stream_change>;
+    reorder->apply_change = on_queued_change<&ReorderBuffer::apply_change>;
+    reorder->stream_change = on_queued_change<&ReorderBuffer::stream_change>;
     reorder->message = on_message<&ReorderBuffer::message>;
     reorder->stream_message = on_message<&ReorderBuffer::stream_message>;
 }

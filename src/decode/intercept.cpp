@@ -2,10 +2,11 @@
 
 #include "tdeoutput/decode/callbacks.hpp"
 #include "tdeoutput/decode/direct_output.hpp"
-#include "tdeoutput/decode/pg_tde_keys.hpp"
 #include "tdeoutput/decode/prepared.hpp"
 #include "tdeoutput/decode/queue.hpp"
+#include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/output/batching.hpp"
+#include "tdeoutput/output/read_ahead.hpp"
 #include "tdeoutput/pg/errors.hpp"
 
 extern "C" {
@@ -27,7 +28,7 @@ void decode_as_usual(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 }
 
 // Null while the slot is only being advanced, when there is no plugin.
-Stream* stream_of(LogicalDecodingContext* context)
+Stream* find_or_start_stream(LogicalDecodingContext* context)
 {
     if (context->fast_forward)
         return nullptr;
@@ -71,14 +72,14 @@ void note_lost_upsert(Stream& stream, XLogRecordBuffer* buffer)
 
 void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
-    Stream* stream = stream_of(context);
+    Stream* stream = find_or_start_stream(context);
     XLogReaderState* reader = buffer->record;
     if (stream == nullptr) {
         decode_as_usual(context, buffer);
     } else if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
         if (admit_change(context, buffer, pg::file_id(record->file).database))
             queue_rows(*stream, buffer, *record);
-        output::decode_ahead(context);
+        output::read_ahead(context);
     } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
         // A transaction with no other change then reaches no plugin, not even as an empty one.
         ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
@@ -98,7 +99,7 @@ void note_key_columns(Stream& stream, XLogReaderState* record)
 
 void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
-    Stream* stream = stream_of(context);
+    Stream* stream = find_or_start_stream(context);
     const std::optional<pg::OldChunk> chunk = pg::parse_old_chunk(buffer->record);
     if (stream == nullptr || !chunk)
         decode_as_usual(context, buffer);
@@ -115,17 +116,19 @@ void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffe
         finish_prepare(*stream);
 }
 
-void decode_pg_tde(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+void decode_for_format(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
-    if (Stream* stream = stream_of(context))
-        note_key_record(*stream, buffer->record);
+    if (Stream* stream = find_or_start_stream(context))
+        for (std::size_t i = 0; i < stream->formats.size(); ++i)
+            if (format_kinds()[i]->resource_manager == XLogRecGetRmid(buffer->record))
+                stream->formats[i]->note_record(buffer->record);
     decode_as_usual(context, buffer);
 }
 
-// A slot starts at one of these records. Starting with it shows us pg_tde's key files early.
+// A slot starts at one of these records. Starting with it lets a format read its keys early.
 void decode_standby(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
-    stream_of(context);
+    find_or_start_stream(context);
     decode_as_usual(context, buffer);
 }
 
@@ -143,8 +146,9 @@ void intercept_wal_records()
     intercept(RM_LOGICALMSG_ID, decode_message);
     intercept(RM_XACT_ID, decode_transaction);
     intercept(RM_STANDBY_ID, decode_standby);
-    if (RmgrIdExists(pg_tde::resource_manager_id))
-        intercept(pg_tde::resource_manager_id, decode_pg_tde);
+    for (const FormatKind* kind : format_kinds())
+        if (kind->resource_manager && RmgrIdExists(*kind->resource_manager))
+            intercept(*kind->resource_manager, decode_for_format);
 }
 
 } // namespace tde::decode

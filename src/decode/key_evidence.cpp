@@ -16,7 +16,7 @@ extern "C" {
 #include "utils/jsonb.h"
 }
 
-namespace tde::decode {
+namespace tde::pg_tde {
 namespace {
 
 struct Tally {
@@ -42,14 +42,14 @@ HeapTuple copy_live_row(Relation relation, ItemPointerData position)
 }
 
 // Nothing if the two cannot be compared, as with a row that is older than the column.
-std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, Columns columns,
-                               pg_tde::Cipher& cipher, int column, Datum indexed)
+std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, Columns columns, Cipher& cipher,
+                               int column, Datum indexed)
 {
     const std::optional<RowImage> row = RowImage::parse(pg::image_of(tuple));
     if (!row || row->column_count() > columns.size() ||
         static_cast<int>(row->column_count()) <= column || row->is_null(column))
         return std::nullopt;
-    const pg_tde::Position position = position_from(tuple->t_self);
+    const Position position = position_from(tuple->t_self);
     pg::run_core("could not check a key", [&] { cipher.apply_to_row(position, row->data()); });
     if (!row_is_well_formed(*row, columns))
         return false;
@@ -65,8 +65,7 @@ std::optional<bool> row_agrees(HeapTuple tuple, Relation relation, Columns colum
     return datum_image_eq(stored, indexed, attribute->attbyval, attribute->attlen);
 }
 
-void sample_index(Relation index, Relation relation, Columns columns, pg_tde::Cipher& cipher,
-                  Tally& tally)
+void sample_index(Relation index, Relation relation, Columns columns, Cipher& cipher, Tally& tally)
 {
     const int column = index->rd_index->indkey.values[0] - 1;
     if (index->rd_rel->relam != BTREE_AM_OID || column < 0 ||
@@ -158,7 +157,7 @@ bool content_is_possible(Oid type, ConstBytes content)
 
 } // namespace
 
-Verdict verdict_of_index(Relation relation, Columns columns, pg_tde::Cipher& cipher)
+Verdict verdict_of_index(Relation relation, Columns columns, Cipher& cipher)
 {
     if (!relation->rd_rel->relhasindex)
         return Verdict::unknown;
@@ -183,10 +182,10 @@ Verdict verdict_of_index(Relation relation, Columns columns, pg_tde::Cipher& cip
     return tally.agreeing > tally.disagreeing ? Verdict::right : Verdict::wrong;
 }
 
-Verdict best_verdict_of_index(Relation relation, Columns columns, pg_tde::KeyCandidates& candidates)
+Verdict best_verdict_of_index(Relation relation, Columns columns, KeyCandidates& candidates)
 {
     Verdict best = Verdict::wrong;
-    for (pg_tde::KeyCandidate& key : candidates.keys)
+    for (KeyCandidate& key : candidates.keys)
         best = std::max(best, verdict_of_index(relation, columns, key.cipher));
     return best;
 }
@@ -215,4 +214,4 @@ bool values_are_possible(HeapTuple tuple, TupleDesc descriptor)
     return true;
 }
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

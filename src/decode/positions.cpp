@@ -3,24 +3,24 @@
 #include "tdeoutput/decode/queue.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
-namespace tde::decode {
+namespace tde::pg_tde {
 namespace {
 
-RowPositions read_from_wal(Stream& stream, ReorderBufferChange* change)
+RowPositions read_from_wal(Format& format, ReorderBufferChange* change)
 {
     HeapTuple queued = pg::tuple_of(change->data.tp.newtuple);
-    stream.stats.count(SlotStats::wal_lookups);
-    stream.wal.seek(change->lsn);
-    XLogReaderState* reader = stream.wal.next_record();
-    std::optional<RowRecord> record;
+    format.stream.stats.count(decode::SlotStats::wal_lookups);
+    format.wal.seek(change->lsn);
+    XLogReaderState* reader = format.wal.next_record();
+    std::optional<decode::RowRecord> record;
     if (reader != nullptr && XLogRecGetXid(reader) == change->txn->xid)
-        record = RowRecord::parse(reader);
+        record = decode::RowRecord::parse(reader);
 
     if (record && pg::file_id(record->file) == pg::file_id(pg::locator_of(change)) &&
-        index_in_record(queued) < record->row_count) {
-        for (int i = 0; i < index_in_record(queued); ++i)
+        decode::index_in_record(queued) < record->row_count) {
+        for (int i = 0; i < decode::index_in_record(queued); ++i)
             record->next_row();
-        const LoggedRow row = record->next_row();
+        const decode::LoggedRow row = record->next_row();
         if (std::ranges::equal(row.image, pg::image_of(queued)))
             return {position_from(row.position), position_from(record->old_row.position)};
     }
@@ -33,15 +33,15 @@ RowPositions read_from_wal(Stream& stream, ReorderBufferChange* change)
 
 } // namespace
 
-RowPositions find_positions(Stream& stream, ReorderBufferChange* change)
+RowPositions find_positions(Format& format, ReorderBufferChange* change)
 {
-    const pg_tde::Position cached =
-        position_from(cached_position(pg::tuple_of(change->data.tp.newtuple)));
+    const Position cached =
+        position_from(decode::cached_position(pg::tuple_of(change->data.tp.newtuple)));
     if (!settings::position_cache || cached.offset == InvalidOffsetNumber)
-        return read_from_wal(stream, change);
-    stream.stats.count(SlotStats::cache_hits);
+        return read_from_wal(format, change);
+    format.stream.stats.count(decode::SlotStats::cache_hits);
     HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
-    return {cached, old_row != nullptr ? position_from(cached_position(old_row)) : cached};
+    return {cached, old_row != nullptr ? position_from(decode::cached_position(old_row)) : cached};
 }
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

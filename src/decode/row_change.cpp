@@ -5,33 +5,6 @@
 namespace tde::decode {
 namespace {
 
-const RowFormat plain_format{
-    [](RowChange&) { return true; },
-    [](RowChange&, int, const varatt_external&, ToastValue&) { return true; },
-};
-
-const RowFormat pg_tde_alpha_format{
-    [](RowChange& change) {
-        return change.stream.failure.set(Cause::unsupported,
-                                         "The table was written by pg_tde 1.0.0-alpha.");
-    },
-    nullptr,
-};
-
-const RowFormat& format_of(const Table& table)
-{
-    switch (table.format) {
-    case Format::pg_tde:
-        return pg_tde_format;
-    case Format::pg_tde_alpha:
-        return pg_tde_alpha_format;
-    case Format::tde_heap:
-        return tde_heap_format;
-    default:
-        return plain_format;
-    }
-}
-
 Datum indirect_pointer_to(varlena* value)
 {
     auto* pointer = pg::allocate<std::uint8_t>(INDIRECT_POINTER_SIZE);
@@ -44,6 +17,7 @@ Datum indirect_pointer_to(varlena* value)
 bool attach_values(RowChange& change, HeapTuple& tuple, ChunkHeader::Kind kind)
 {
     Stream& stream = change.stream;
+    RowFormat* format = change.table.format;
     if (tuple == nullptr || !HeapTupleHasExternal(tuple))
         return true;
     TupleDesc descriptor = RelationGetDescr(change.relation);
@@ -55,14 +29,15 @@ bool attach_values(RowChange& change, HeapTuple& tuple, ChunkHeader::Kind kind)
         ToastValue* value = stream.values.find(kind, pointer->va_valueid);
         if (value == nullptr)
             continue;
-        if (!value->is_open && !format_of(change.table).open_value(change, i, *pointer, *value))
+        if (!value->is_open && format != nullptr &&
+            !format->open_value(change, i, *pointer, *value))
             return false;
         value->is_open = true;
         if (!finish_value(*value, *pointer))
             return stream.failure.set(Cause::row_damaged,
                                       "A TOAST value is not as long as its pointer says.");
         row.values[i] = indirect_pointer_to(value->datum);
-        if (change.table.format != Format::plain) {
+        if (format != nullptr) {
             stream.stats.count(SlotStats::toast_values);
             stream.stats.count(SlotStats::bytes_decrypted, value->size);
         }
@@ -99,7 +74,8 @@ bool finish_value(ToastValue& value, const varatt_external& pointer)
 
 bool open_change(RowChange& change)
 {
-    if (!format_of(change.table).open_rows(change))
+    RowFormat* format = change.table.format;
+    if (format != nullptr && !format->open_rows(change))
         return false;
     Stream& stream = change.stream;
     const auto size_of = [](HeapTuple row) {
@@ -110,7 +86,7 @@ bool open_change(RowChange& change)
         (!attach_values(change, change.new_row, ChunkHeader::of_new_row) ||
          !attach_values(change, change.old_row, ChunkHeader::of_old_row)))
         return false;
-    if (change.table.format != Format::plain) {
+    if (format != nullptr) {
         stream.stats.count(SlotStats::rows_decrypted);
         stream.stats.count(SlotStats::bytes_decrypted, size);
     }

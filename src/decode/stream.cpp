@@ -1,8 +1,7 @@
 #include "tdeoutput/decode/stream.hpp"
 
-#include "tdeoutput/output/batching.hpp"
+#include "tdeoutput/crypto/secret.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::decode {
 
@@ -57,17 +56,15 @@ void watch_catalogs()
 } // namespace
 
 Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
-    : context(context), original(*context->reorder), stats(*stats), tables(context),
-      wal(context->context),
-      pg_tde_keys(pg_tde::key_directory, context->slot->data.database, settings::service_access),
-      tde_heap_keys(output::send_batch), older(newest_stream)
+    : context(context), original(*context->reorder), stats(*stats), tables(context, formats),
+      older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);
     fill_random(prefix);
     for (std::uint8_t& byte : prefix)
         byte |= 0x80; // no NUL
-    if (RmgrIdExists(pg_tde::resource_manager_id))
-        pg_tde_keys.read_files();
+    for (const FormatKind* kind : format_kinds())
+        formats.push_back(kind->create(*this));
     newest_stream = this;
 }
 
@@ -111,10 +108,8 @@ void Stream::begin_replay()
 
 void Stream::wipe_keys() noexcept
 {
-    pg_tde_keys.wipe();
-    examined_principals.clear();
-    pg_tde_failures.clear();
-    tde_heap_keys.wipe();
+    for (const std::unique_ptr<RowFormat>& format : formats)
+        format->wipe_keys();
 }
 
 } // namespace tde::decode

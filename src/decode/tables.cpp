@@ -2,46 +2,15 @@
 
 #include "tdeoutput/keys/key_store.hpp"
 
-extern "C" {
-#include "catalog/pg_proc.h"
-}
-
 namespace tde::decode {
 namespace {
 
-// The handler's link symbol, which unlike the names of the method and the function never changes.
-std::string_view handler_symbol(Relation relation)
+// Release 1.0 did not mark its deletions there. The name spares other views a lock on pg_depend.
+bool is_key_store(Relation relation)
 {
-    HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(relation->rd_amhandler));
-    if (tuple == nullptr)
-        elog(ERROR, "cache lookup failed for function %u", relation->rd_amhandler);
-    bool is_null = false;
-    const char* symbol =
-        TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &is_null));
-    ReleaseSysCache(tuple);
-    return symbol;
-}
-
-Format format_of(Relation relation)
-{
-    // Release 1.0 did not mark its deletions there. The name spares other views a lock on
-    // pg_depend.
-    if (relation->rd_rel->relkind == RELKIND_MATVIEW &&
-        strcmp(RelationGetRelationName(relation), "key_store") == 0 &&
-        relation->rd_id == keys::key_store_oid())
-        return Format::key_store;
-    if (relation->rd_amhandler == F_HEAP_TABLEAM_HANDLER)
-        return Format::plain;
-    const std::string_view symbol = handler_symbol(relation);
-    if (symbol == "tdeoutput_heap_handler")
-        return Format::tde_heap;
-    if (symbol == "pg_tdeam_basic_handler")
-        return Format::pg_tde;
-    // Later releases gave this name to the block-level method, which writes rows as heap does.
-    if (symbol == "pg_tdeam_handler" &&
-        relation->rd_tableam->tuple_insert != GetHeapamTableAmRoutine()->tuple_insert)
-        return Format::pg_tde_alpha;
-    return Format::plain;
+    return relation->rd_rel->relkind == RELKIND_MATVIEW &&
+           strcmp(RelationGetRelationName(relation), "key_store") == 0 &&
+           relation->rd_id == keys::key_store_oid();
 }
 
 void release(Table& table)
@@ -87,9 +56,11 @@ void TableCache::build(Table& table, Relation relation)
     MemoryContext scratch =
         AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(scratch);
-    table.format = format_of(relation);
+    if (const std::optional<std::size_t> format = find_format(*relation->rd_rel))
+        table.format = formats_[*format].get();
+    table.is_key_store = is_key_store(relation);
     MemoryContextSwitchTo(table.memory);
-    if (table.format != Format::plain)
+    if (table.format != nullptr)
         table.columns = pg::describe_columns(RelationGetDescr(relation));
     MemoryContextSwitchTo(previous);
     MemoryContextDelete(scratch);

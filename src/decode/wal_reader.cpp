@@ -4,7 +4,7 @@ extern "C" {
 #include "access/xlogrecovery.h"
 }
 
-namespace tde::decode {
+namespace tde::pg_tde {
 
 WalReader::~WalReader()
 {
@@ -63,4 +63,4 @@ XLogRecPtr WalReader::catch_up()
     return end;
 }
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

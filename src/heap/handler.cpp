@@ -69,12 +69,6 @@ TableAmRoutine make_routine()
 
 } // namespace
 
-bool is_encrypted_table(Relation relation)
-{
-    return relation->rd_tableam != nullptr &&
-           relation->rd_tableam->slot_callbacks == slot_callbacks && !is_toast(relation);
-}
-
 } // namespace tde::heap
 
 Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)

@@ -159,7 +159,7 @@ private:
         const Oid file = pg::file_of(table).number;
         pg_tde::KeyCandidates* found = nullptr;
         if (attempt(failure_, [&] { found = &finder.find_anywhere(file, PG_UINT64_MAX, true); })) {
-            if (decode::best_verdict_of_index(table, columns, *found) != decode::Verdict::wrong)
+            if (pg_tde::best_verdict_of_index(table, columns, *found) != pg_tde::Verdict::wrong)
                 return;
             failure_.set(Cause::key_wrong, "Rows decrypted with its key disagree with its index.");
         }

@@ -1,6 +1,5 @@
 #include "tdeoutput/output/batching.hpp"
 
-#include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
@@ -17,7 +16,6 @@ namespace {
 
 constexpr std::size_t max_held_bytes = 65536;
 constexpr int64 max_held_nanoseconds = 2000000;
-constexpr int max_records_between_polls = 200;
 constexpr std::size_t keepalive_size = 1 + sizeof(XLogRecPtr) + sizeof(TimestampTz) + 1;
 
 const PQcommMethods* socket_methods = nullptr;
@@ -31,8 +29,7 @@ struct Batch {
     bool must_drain = false;
     bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
-    // While we decode ahead, the walsender's own position stands still, and this is the true one.
-    XLogRecPtr decoded_up_to = InvalidXLogRecPtr;
+    XLogRecPtr position = InvalidXLogRecPtr; // valid while it is ahead of the walsender's own
     XLogRecPtr wal_end = InvalidXLogRecPtr;
 } batch;
 
@@ -44,40 +41,13 @@ int64 coarse_now()
     return now.tv_sec * int64{1000000000} + now.tv_nsec;
 }
 
-bool has_backlog()
-{
-    const XLogRecPtr position = batch.context->reader->EndRecPtr;
-    if (position >= batch.wal_end)
-        batch.wal_end =
-            RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : GetFlushRecPtr(nullptr);
-    return position < batch.wal_end;
-}
-
-// Reading any other would wait for WAL, with the walsender's position out of date.
-bool next_record_is_flushed()
-{
-    const XLogReaderState* reader = batch.context->reader;
-    const XLogRecPtr page = reader->seg.ws_segno * wal_segment_size + reader->segoff;
-    const XLogRecPtr start = reader->EndRecPtr;
-    const XLogRecPtr read_end = page + reader->readLen;
-    if (start <= page || start + sizeof(XLogRecord::xl_tot_len) > read_end)
-        return false;
-    const uint64 size =
-        load<uint32>(reinterpret_cast<std::uint8_t*>(reader->readBuf + (start - page)));
-    if (start + size <= read_end)
-        return true;
-    const uint64 page_headers = (size / (XLOG_BLCKSZ - SizeOfXLogLongPHD) + 1) * SizeOfXLogLongPHD;
-    return !pg::is_failover_slot(*batch.context->slot) && has_backlog() &&
-           start + size + page_headers <= batch.wal_end;
-}
-
 // As sent_lsn of pg_stat_replication.
 void show_position()
 {
-    if (batch.decoded_up_to == InvalidXLogRecPtr)
+    if (batch.position == InvalidXLogRecPtr)
         return;
     SpinLockAcquire(&MyWalSnd->mutex);
-    MyWalSnd->sentPtr = batch.decoded_up_to;
+    MyWalSnd->sentPtr = batch.position;
     SpinLockRelease(&MyWalSnd->mutex);
 }
 
@@ -94,7 +64,7 @@ bool is_holding()
 {
     return batch.bytes > 0 && batch.bytes < max_held_bytes && !batch.must_drain &&
            !batch.is_reading_wal && batch.context != nullptr && settings::batch_sends &&
-           (is_within_transaction() || has_backlog());
+           (is_within_transaction() || is_flushed(batch.context->reader->EndRecPtr + 1));
 }
 
 int flush_if_writable()
@@ -123,7 +93,7 @@ void put_message(char type, const char* message, std::size_t size)
     if (type == 'd' && size == keepalive_size && message[0] == 'k') {
         memcpy(keepalive.data(), message, size);
         const XLogRecPtr position = pg_ntoh64(load<uint64>(&keepalive[1]));
-        store<uint64>(&keepalive[1], pg_hton64(std::max(position, batch.decoded_up_to)));
+        store<uint64>(&keepalive[1], pg_hton64(std::max(position, batch.position)));
         message = text_of(keepalive).data();
     }
     socket_methods->putmessage_noblock(type, message, size);
@@ -148,23 +118,6 @@ void begin(ReorderBuffer* reorder, ReorderBufferTXN* transaction)
     if (rbtxn_has_catalog_changes(transaction))
         send_batch();
     begin_transaction(reorder, transaction);
-}
-
-void decode_flushed_records(LogicalDecodingContext* context)
-{
-    for (int i = 0; i < max_records_between_polls && next_record_is_flushed() && !is_send_pending();
-         ++i) {
-        batch.decoded_up_to = context->reader->EndRecPtr;
-        note_work();
-        char* message = nullptr;
-        if (XLogReadRecord(context->reader, &message) == nullptr) {
-            if (message != nullptr)
-                ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                        errmsg("could not read WAL: %s", message));
-            return; // the walsender is stopping
-        }
-        LogicalDecodingProcessRecord(context, context->reader);
-    }
 }
 
 struct BatchOwner {
@@ -202,6 +155,24 @@ void batch_sends(LogicalDecodingContext* context)
     batch = {.context = context};
 }
 
+bool is_batching(const LogicalDecodingContext* context)
+{
+    return context == batch.context && settings::batch_sends;
+}
+
+bool is_flushed(XLogRecPtr end)
+{
+    if (end > batch.wal_end)
+        batch.wal_end =
+            RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : GetFlushRecPtr(nullptr);
+    return end <= batch.wal_end;
+}
+
+void report_position(XLogRecPtr position)
+{
+    batch.position = position;
+}
+
 void send_batch()
 {
     if (batch.bytes == 0 || batch.context == nullptr)
@@ -215,24 +186,6 @@ void note_work()
     // The server finds a lost connection by itself.
     if (batch.bytes > 0 && coarse_now() >= batch.deadline)
         flush_if_writable();
-}
-
-void decode_ahead(LogicalDecodingContext* context)
-{
-    // A slot that is being made has no position yet, and must stop at its consistent point.
-    if (context != batch.context || batch.decoded_up_to != InvalidXLogRecPtr ||
-        !settings::batch_sends || context->slot->data.confirmed_flush == InvalidXLogRecPtr ||
-        !next_record_is_flushed())
-        return;
-    PG_TRY();
-    {
-        decode_flushed_records(context);
-    }
-    PG_FINALLY(); // a later stream on this connection must not report our position
-    {
-        batch.decoded_up_to = InvalidXLogRecPtr;
-    }
-    PG_END_TRY();
 }
 
 } // namespace tde::output

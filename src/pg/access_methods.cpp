@@ -1,6 +1,6 @@
 #include "tdeoutput/pg/access_methods.hpp"
 
-#include "tdeoutput/pg/catalog.hpp"
+#include "tdeoutput/pg/no_wait_scan.hpp"
 
 extern "C" {
 #include "catalog/pg_am.h"
@@ -10,44 +10,50 @@ extern "C" {
 namespace tde::pg {
 namespace {
 
-// By its link symbol, which unlike its name never changes.
-bool is_our_handler(Oid function)
+struct Catalog {
+    int cache;
+    Oid relation;
+    Oid index;
+    AttrNumber oid_column;
+};
+
+// A copy of the object's row, or of its last version if it has been dropped. Null if there is none.
+HeapTuple copy_row(Catalog catalog, Oid object)
 {
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_proc_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(function));
-    Relation catalog = table_open(ProcedureRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, ProcedureOidIndexId, true, SnapshotAny, 1, &key);
-    bool is_ours = false;
-    for (HeapTuple row = nullptr; !is_ours && (row = systable_getnext(scan)) != nullptr;) {
-        bool is_null = false;
-        char* symbol = TextDatumGetCString(
-            heap_getattr(row, Anum_pg_proc_prosrc, RelationGetDescr(catalog), &is_null));
-        is_ours = strcmp(symbol, "tdeoutput_heap_handler") == 0;
-        pfree(symbol);
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-    return is_ours;
+    HeapTuple row = SearchSysCacheCopy1(catalog.cache, ObjectIdGetDatum(object));
+    if (row == nullptr)
+        any_tuple_without_waiting(catalog.relation, catalog.index, SnapshotAny,
+                                  {{catalog.oid_column, object}},
+                                  [&](HeapTuple version, SysScanDesc) {
+                                      row = heap_copytuple(version);
+                                      return true;
+                                  });
+    return row;
 }
 
 } // namespace
 
-bool is_tde_heap(Oid method)
+bool has_handler(Oid method, std::string_view symbol)
 {
-    return method >= FirstNormalObjectId &&
-           any_row<FormData_pg_am>(
-               AccessMethodRelationId, AmOidIndexId, SnapshotAny, {{Anum_pg_am_oid, method}},
-               [](const FormData_pg_am& row) { return is_our_handler(row.amhandler); });
-}
-
-bool is_tde_heap_table(Oid relation)
-{
-    HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-    if (row == nullptr)
+    HeapTuple method_row =
+        method >= FirstNormalObjectId
+            ? copy_row({AMOID, AccessMethodRelationId, AmOidIndexId, Anum_pg_am_oid}, method)
+            : nullptr;
+    if (method_row == nullptr)
         return false;
-    const bool is_ours = is_tde_heap_table(*reinterpret_cast<Form_pg_class>(GETSTRUCT(row)));
-    ReleaseSysCache(row);
-    return is_ours;
+    HeapTuple handler =
+        copy_row({PROCOID, ProcedureRelationId, ProcedureOidIndexId, Anum_pg_proc_oid},
+                 reinterpret_cast<Form_pg_am>(GETSTRUCT(method_row))->amhandler);
+    heap_freetuple(method_row);
+    if (handler == nullptr)
+        return false;
+    bool is_null = false;
+    char* source =
+        TextDatumGetCString(SysCacheGetAttr(PROCOID, handler, Anum_pg_proc_prosrc, &is_null));
+    const bool is_same = source == symbol;
+    pfree(source);
+    heap_freetuple(handler);
+    return is_same;
 }
 
 } // namespace tde::pg

@@ -5,7 +5,7 @@
 
 namespace tde::pg_tde {
 
-void KeyHistory::note(Lsn lsn, const KeyRecord& record)
+void KeyHistory::note(Lsn lsn, const WalRecord& record)
 {
     if (lsn <= last_noted_)
         return;

@@ -45,7 +45,7 @@ KeyFinder::KeyFinder(const std::string& directory, std::uint32_t database,
 
 void KeyFinder::note_record(Lsn lsn, std::uint8_t info, ConstBytes payload, Lsn oldest_needed)
 {
-    if (const std::optional<KeyRecord> record = parse_key_record(info, payload, database_))
+    if (const std::optional<WalRecord> record = parse_wal_record(info, payload, database_))
         history_.note(lsn, *record);
     if (history_.file_count() > history_limit_) {
         history_.forget_before(oldest_needed);

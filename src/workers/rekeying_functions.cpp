@@ -1,8 +1,8 @@
 // tde_heap.rekey(), cancel_rekey() and what is behind rekey_progress.
 
-#include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/own_table.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
@@ -25,7 +25,7 @@ using keys::StoredKey;
 
 bool has_stored_keys(Relation table)
 {
-    return heap::is_encrypted_table(table) && !RelationUsesLocalBuffers(table);
+    return pg::is_tde_heap_table(*table->rd_rel) && !RelationUsesLocalBuffers(table);
 }
 
 // Calls `use(store, table, its keys and the principal record)` for the table, or for each of its

@@ -238,6 +238,6 @@ TEST_CASE("records of other releases and other databases are ignored")
     for (int round = 0; round < 5000; ++round) {
         const std::size_t size = std::array<std::size_t, 7>{
             4, 12, 552, 1120, 1176, 1144, random.below(2000)}[random.below(7)];
-        REQUIRE_FALSE(parse_key_record(random.below(256), random.bytes(size), database));
+        REQUIRE_FALSE(parse_wal_record(random.below(256), random.bytes(size), database));
     }
 }

@@ -3,26 +3,25 @@
 
 #include "tdeoutput/decode/positions.hpp"
 
-namespace tde::decode {
+namespace tde::pg_tde {
 
 inline constexpr const char* row_misfit = "The decrypted row does not fit the table's columns.";
 
 // Each gives exactly one candidate, or null with `stream.failure` set.
-pg_tde::KeyCandidates* choose_row_key(RowChange& change, pg_tde::Position position);
-pg_tde::KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value);
+KeyCandidates* choose_row_key(RowChange& change, Position position);
+KeyCandidates* choose_value_key(RowChange& change, int column, ToastValue& value);
 
 // Call once `stream.failure` casts doubt on a key, so that it is fetched and examined again.
-void forget_keys_after_failure(Stream& stream);
+void forget_keys_after_failure(Format& format);
 
 // Returns false.
-bool fail_with_origin(Stream& stream, Cause cause, const char* finding,
-                      const pg_tde::KeyCandidates& key);
+bool fail_with_origin(Format& format, Cause cause, const char* finding, const KeyCandidates& key);
 
 // A decrypted copy, or null if that is no row of the table.
-HeapTuple decrypted_row(const RowChange& change, HeapTuple stored, pg_tde::Cipher& cipher,
-                        pg_tde::Position position);
+HeapTuple decrypted_row(const RowChange& change, HeapTuple stored, Cipher& cipher,
+                        Position position);
 
 // Decrypts in place, and doing it again undoes that. The value's header must be set.
-void toggle_value(pg_tde::Cipher& cipher, ToastValue& value);
+void toggle_value(Cipher& cipher, ToastValue& value);
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

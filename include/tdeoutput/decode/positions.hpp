@@ -1,22 +1,22 @@
 // A pg_tde row's IV is its block and offset, which the reorder buffer does not keep.
 #pragma once
 
-#include "tdeoutput/decode/row_change.hpp"
+#include "tdeoutput/decode/pg_tde_format.hpp"
 
-namespace tde::decode {
+namespace tde::pg_tde {
 
 struct RowPositions {
-    pg_tde::Position new_row;
-    pg_tde::Position old_row; // if the change has one
+    Position new_row;
+    Position old_row; // if the change has one
 };
 
-inline pg_tde::Position position_from(ItemPointerData pointer)
+inline Position position_from(ItemPointerData pointer)
 {
     return {ItemPointerGetBlockNumberNoCheck(&pointer),
             ItemPointerGetOffsetNumberNoCheck(&pointer)};
 }
 
 // For an INSERT or an UPDATE.
-RowPositions find_positions(Stream& stream, ReorderBufferChange* change);
+RowPositions find_positions(Format& format, ReorderBufferChange* change);
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

@@ -1,4 +1,4 @@
-// One change on its way to the plugin, and what a row format has to do for it.
+// One change on its way to the plugin.
 #pragma once
 
 #include "tdeoutput/decode/stream.hpp"
@@ -14,18 +14,6 @@ struct RowChange {
     HeapTuple old_row;
     HeapTuple new_row;
 };
-
-// Each function returns false with the reason in `stream.failure`. Memory is the current context's.
-struct RowFormat {
-    // Decrypts both rows, and checks them so that the server's routines can read them.
-    bool (*open_rows)(RowChange& change);
-    // Decrypts in place, leaving the value as a heap table would store it.
-    bool (*open_value)(RowChange& change, int column, const varatt_external& pointer,
-                       ToastValue& value);
-};
-
-extern const RowFormat pg_tde_format;
-extern const RowFormat tde_heap_format;
 
 // True if the tuple is a well-formed row of the table.
 bool fits_table(HeapTuple tuple, const Table& table);

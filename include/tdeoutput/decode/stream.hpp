@@ -7,9 +7,6 @@
 #include "tdeoutput/decode/stats.hpp"
 #include "tdeoutput/decode/tables.hpp"
 #include "tdeoutput/decode/toast_values.hpp"
-#include "tdeoutput/decode/wal_reader.hpp"
-#include "tdeoutput/keys/key_cache.hpp"
-#include "tdeoutput/providers/pg_tde_key_finder.hpp"
 
 namespace tde::decode {
 
@@ -55,14 +52,8 @@ struct Stream {
 
     SlotStats& stats;
     std::unordered_set<Oid> logged_tables; // whose decryption the server log has
+    TableCache::Formats formats;           // in the order of format_kinds()
     TableCache tables;
-    WalReader wal;
-    XLogRecPtr keys_read_up_to = InvalidXLogRecPtr;
-    pg_tde::KeyFinder pg_tde_keys;
-    std::set<std::pair<Oid, uint64>> refuted_keys; // by file number and fingerprint
-    std::set<std::string> examined_principals;
-    RecentFailures pg_tde_failures; // by file number
-    keys::KeyCache tde_heap_keys;
     OldKeys old_keys;
     ReorderBufferTXN* begun_prepare = nullptr; // whose PREPARE the plugin has yet to get
 

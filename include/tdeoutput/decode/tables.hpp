@@ -1,17 +1,10 @@
 // What a stream knows about each table, as of the change being decoded.
 #pragma once
 
+#include "tdeoutput/decode/row_format.hpp"
 #include "tdeoutput/output/encoder.hpp"
 
 namespace tde::decode {
-
-enum class Format : std::uint8_t {
-    plain,
-    pg_tde,
-    pg_tde_alpha, // encrypted, with key files that we cannot read
-    tde_heap,
-    key_store, // tde_heap's, which no plugin may see
-};
 
 // What pgoutput does with one kind of change of a table. See probe.hpp.
 enum class Sending : std::uint8_t { unknown, never, through_pgoutput, verbatim };
@@ -26,8 +19,9 @@ struct Table {
     Oid oid;
     uint64 epoch; // the cache's, while the entry is valid
     MemoryContext memory;
-    Format format;
-    bool is_examined; // for row filters
+    RowFormat* format; // null for a plain table
+    bool is_key_store; // which no plugin may see
+    bool is_examined;  // for row filters
     bool is_logged;
     Columns columns; // of encrypted tables only
     std::array<Sending, REORDER_BUFFER_CHANGE_DELETE + 1> sending;
@@ -37,7 +31,12 @@ struct Table {
 
 class TableCache {
 public:
-    explicit TableCache(LogicalDecodingContext* context) noexcept : context_(context) {}
+    using Formats = std::vector<std::unique_ptr<RowFormat>>;
+
+    TableCache(LogicalDecodingContext* context, const Formats& formats) noexcept
+        : context_(context), formats_(formats)
+    {
+    }
 
     // Valid until the next call.
     Table& describe(Relation relation)
@@ -60,6 +59,7 @@ private:
     void drop_invalid_entries();
 
     LogicalDecodingContext* context_;
+    const Formats& formats_;
     HTAB* tables_ = nullptr;
     Table* last_ = nullptr;
     uint64 epoch_ = never + 1;

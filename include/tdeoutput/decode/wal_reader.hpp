@@ -7,7 +7,7 @@ extern "C" {
 #include "access/xlogutils.h"
 }
 
-namespace tde::decode {
+namespace tde::pg_tde {
 
 class WalReader {
 public:
@@ -31,4 +31,4 @@ private:
     ReadLocalXLogPageNoWaitPrivate progress_{};
 };
 
-} // namespace tde::decode
+} // namespace tde::pg_tde

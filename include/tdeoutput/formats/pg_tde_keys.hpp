@@ -83,12 +83,12 @@ struct KeyFilesEmptied {
 struct ProviderChanged {
     PrincipalName principal;
 };
-using KeyRecord =
+using WalRecord =
     std::variant<KeyAdded, KeyMoved, KeysRotated, KeyFilesEmptied, ProviderChanged, Provider>;
 
 // Nothing for another database's records, and for those of later pg_tde releases, which use the
 // same resource manager id with other payloads.
-std::optional<KeyRecord> parse_key_record(std::uint8_t info, ConstBytes payload,
+std::optional<WalRecord> parse_wal_record(std::uint8_t info, ConstBytes payload,
                                           std::uint32_t database);
 
 } // namespace tde::pg_tde

@@ -18,9 +18,6 @@ inline bool is_toast(Relation relation)
     return relation->rd_rel->relkind == RELKIND_TOASTVALUE;
 }
 
-// Not a TOAST table, nor a partitioned one.
-bool is_encrypted_table(Relation relation);
-
 // Each part fills in the callbacks that it replaces.
 void add_reading(TableAmRoutine& routine);
 void add_writing(TableAmRoutine& routine);

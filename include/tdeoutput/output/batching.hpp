@@ -1,8 +1,12 @@
 // Fewer and larger sends from the walsender, whose one send for each message costs far more than
 // decrypting it.
 //
-// Messages go into the server's own send buffer as always, and we only put off flushing it. So no
-// keepalive can overtake a change, and replies, timeouts and back-pressure stay the server's.
+// Messages go into the server's own send buffer as always, and we only put off flushing it, by
+// wrapping PqCommMethods. So no keepalive can overtake a change, and replies, timeouts and
+// back-pressure stay the server's. A batch is held only while the walsender has more to do at once.
+// It goes at 64 kB, after about 2 ms, with any keepalive, before a wait for WAL, a transaction with
+// DDL or a search for a key, and when the backlog ends. Without a backlog, a transaction's first
+// and last messages go at once.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"
@@ -11,6 +15,7 @@ namespace tde::output {
 
 // Lasts until the context's memory goes. Does nothing outside a walsender.
 void batch_sends(LogicalDecodingContext* context);
+bool is_batching(const LogicalDecodingContext* context);
 
 // Call before anything that may take long.
 void send_batch();
@@ -18,9 +23,10 @@ void send_batch();
 // Call for each unit of work that may send nothing, so that earlier messages do not wait for long.
 void note_work();
 
-// Call after decoding a record. With a backlog, decodes some more before the walsender polls its
-// socket again, which it would otherwise do once for each record. It never waits for WAL, and
-// keepalives and sent_lsn meanwhile tell the position that stock's would.
-void decode_ahead(LogicalDecodingContext* context);
+// True if WAL can be read up to there without a wait.
+bool is_flushed(XLogRecPtr end);
+
+// For keepalives and sent_lsn, in place of the walsender's own. InvalidXLogRecPtr ends that.
+void report_position(XLogRecPtr position);
 
 } // namespace tde::output

@@ -43,15 +43,22 @@ bool any_relation(std::initializer_list<OidEquals> conditions, const Test& test,
     return any_row<FormData_pg_class>(RelationRelationId, InvalidOid, snapshot, conditions, test);
 }
 
-// InvalidOid if there is no such relation.
-inline Oid class_field(Oid relation, Oid FormData_pg_class::* field)
+// Its fixed part. Nothing if there is no such relation.
+inline std::optional<FormData_pg_class> class_row(Oid relation)
 {
     HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
     if (tuple == nullptr)
-        return InvalidOid;
-    const Oid value = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->*field;
+        return std::nullopt;
+    FormData_pg_class row{};
+    memcpy(&row, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
     ReleaseSysCache(tuple);
-    return value;
+    return row;
+}
+
+// InvalidOid if there is no such relation.
+inline Oid class_field(Oid relation, Oid FormData_pg_class::* field)
+{
+    return class_row(relation).value_or(FormData_pg_class{}).*field;
 }
 
 } // namespace tde::pg

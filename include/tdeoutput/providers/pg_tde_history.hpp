@@ -26,7 +26,7 @@ struct FileLife {
 class KeyHistory {
 public:
     // Records must come in WAL order. One that was noted already is ignored.
-    void note(Lsn lsn, const KeyRecord& record);
+    void note(Lsn lsn, const WalRecord& record);
 
     // Drops files that were born before `lsn`, as a restart of the slot would.
     void forget_before(Lsn lsn);

@@ -32,7 +32,7 @@ void examine(Input& input)
     pg_tde::Lsn lsn = 0;
     while (!input.is_used_up()) {
         const std::uint8_t info = input.byte();
-        const auto parsed = pg_tde::parse_key_record(info, input.piece(), database);
+        const auto parsed = pg_tde::parse_wal_record(info, input.piece(), database);
         if (!parsed)
             continue;
         history.note(++lsn, *parsed);
