@@ -1,5 +1,6 @@
 // What the server calls when it loads the library.
 
+#include "tdeoutput/decode/handler_lock.hpp"
 #include "tdeoutput/decode/intercept.hpp"
 #include "tdeoutput/decode/pg_tde_format.hpp"
 #include "tdeoutput/decode/publications.hpp"
@@ -72,6 +73,15 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
         previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
         previous_shmem_startup = std::exchange(shmem_startup_hook, start_shared_memory);
         tde::heap::watch_dropped_files();
+        RegisterXactCallback(
+            [](XactEvent event, void*) { tde::decode::put_off_wait_for_consumers(event); },
+            nullptr);
+        RegisterResourceReleaseCallback(
+            [](ResourceReleasePhase phase, bool, bool is_top_level, void*) {
+                if (phase == RESOURCE_RELEASE_AFTER_LOCKS && is_top_level)
+                    tde::decode::wait_for_consumers_if_put_off();
+            },
+            nullptr);
         tde::workers::keep_freed_pg_tde_keys();
         tde::workers::watch_commands();
         tde::workers::register_launcher();

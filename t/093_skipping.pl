@@ -27,16 +27,11 @@ sub stopped_at {
     return ($stderr =~ /ERROR:  \w+: could not decode a row of table "public[.](\w+)"/)[0] // 'nothing';
 }
 
-# How often one decoding of the slot reads the key store.
-sub store_scans {
+# The pages that decoding the slot reads, of catalogs and of the key store.
+sub pages_read {
     my ($slot) = @_;
-    my $query = $slot->query;
-    return (split /\n/, sql(<<"SQL"))[-1];
-SET client_min_messages = error;
-BEGIN;
-$query;
-SELECT pg_stat_get_xact_numscans('tde_heap.key_store'::regclass);
-SQL
+    my $plan = sql('SET client_min_messages = error; EXPLAIN (ANALYZE, BUFFERS) ' . $slot->query);
+    return ($plan =~ /shared hit=(\d+)/)[0];
 }
 
 sql(<<'SQL');
@@ -92,15 +87,49 @@ subtest 'an outage' => sub {
 
     $slot = Slot->create($node, 'db', 'pgoutput');
     is(sql("SELECT tdeoutput.cancel_skip('db_pgoutput')"), 'f', 'a new slot inherits no call');
-    sql('INSERT INTO two SELECT generate_series(1, 300)');
+    sql('INSERT INTO two SELECT generate_series(1, 3000)');
     sql("SELECT tdeoutput.skip_undecodable('db_pgoutput')");
     unlink $keyring;
-    is(store_scans($slot), 1, '300 dropped rows read the key store once');
+    cmp_ok(pages_read($slot), '<', 3000, 'dropped rows do not each read the key store');
     write_file($keyring, $intact);
 
     sql("ALTER ROLE consumer SET tdeoutput.decrypt_role = 'nobody has this'");
     local $ENV{PGUSER} = 'consumer';
     like(($slot->try_lines)[1], qr/WARNING:  42501: skipped .* may not decrypt/, 'a call covers a denial');
+};
+
+subtest "the error's call" => sub {
+    my $slot = Slot->create($node, 'db', 'pgoutput');
+    my $intact = slurp_file($keyring);
+    my %streaming = (proto_version => 2, streaming => 'on', settings => { logical_decoding_work_mem => '64kB' });
+    my $neighbour = $node->background_psql('db');
+
+    $neighbour->query_safe('BEGIN; INSERT INTO two VALUES (1)');
+    sql('BEGIN; SAVEPOINT a; INSERT INTO two SELECT generate_series(1, 3000); COMMIT');
+    unlink $keyring;
+    my (undef, $stderr) = $slot->try_lines(%streaming);
+    sql(($stderr =~ /(SELECT tdeoutput[.]skip_undecodable.*)/)[0]);
+    is(stopped_at($slot, %streaming), 'nothing', 'gets past all of a streamed transaction');
+    $neighbour->query_safe('COMMIT');
+    $neighbour->quit;
+    is(stopped_at($slot), 'two', 'and past no other, though its row is older');
+    write_file($keyring, $intact);
+};
+
+subtest 'a key store that has lost its file' => sub {
+    my $slot = Slot->create($node, 'db', 'pgoutput');
+    my $file = table_file($node, 'db', 'tde_heap.key_store');
+
+    sql('INSERT INTO two VALUES (5)');
+    $node->stop;
+    my $intact = slurp_file($file);
+    write_file($file, '');
+    $node->start;
+    is(stopped_at($slot, %SKIP), 'two', 'is no proof that a row is lost');
+    $node->stop;
+    write_file($file, $intact);
+    $node->start;
+    is(rows($slot->lines), 'two:5', 'and can be restored');
 };
 
 subtest 'calls that are refused' => sub {
@@ -109,6 +138,7 @@ subtest 'calls that are refused' => sub {
     sql("SELECT pg_create_physical_replication_slot('physical')");
     fails_like($node, 'db', "$skip('db_pgoutput', up_to => 'FFFF/0')", qr/22023: .* not been written/);
     fails_like($node, 'db', "$skip('db_pgoutput', '0')", qr/42P01/);
+    fails_like($node, 'db', "$skip('db_pgoutput', xid => '0')", qr/22023/);
     fails_like($node, 'db', "$skip('../absent')", qr/42704/);
     fails_like($node, 'db', "$skip(NULL)", qr/22004/);
     fails_like($node, 'db', "$skip('physical')", qr/55000: .* not a logical slot of this database/);
@@ -142,8 +172,8 @@ subtest 'an erased key' => sub {
     $node->append_conf('postgresql.conf', 'wal_keep_size = 200MB');
     sql('CREATE TABLE gone (id int)');
     my $slot = Slot->create($node, 'db', 'pgoutput');
-    sql('INSERT INTO gone SELECT generate_series(1, 300); INSERT INTO two VALUES (7)');
-    sql('TRUNCATE gone; INSERT INTO gone VALUES (301)');
+    sql('INSERT INTO gone SELECT generate_series(1, 3000); INSERT INTO two VALUES (7)');
+    sql('TRUNCATE gone; INSERT INTO gone VALUES (0)');
     $node->stop;
     rename $slots, $away or BAIL_OUT("could not move the slot: $!");
     my $before = time;
@@ -157,9 +187,9 @@ subtest 'an erased key' => sub {
     like($stderr, qr/ERROR:  42704: could not decode .*: its key was erased$/m, 'and reported as such');
     my ($when) = $stderr =~ /erased at (.*? UTC)/;
     is(sql("SELECT '$when' BETWEEN to_timestamp($before) AND now()"), 't', 'with the time');
-    is(rows(($slot->try_lines(%SKIP))[0]), 'two:7 gone:301', 'the setting drops just its rows');
+    is(rows(($slot->try_lines(%SKIP))[0]), 'two:7 gone:0', 'the setting drops just its rows');
     local $ENV{PGOPTIONS} = '-c tdeoutput.on_undecodable=skip';
-    is(store_scans($slot), 1, 'and reads the key store once');
+    cmp_ok(pages_read($slot), '<', 3000, 'and does not read the key store for each');
 };
 
 done_testing();

@@ -5,10 +5,6 @@
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
-extern "C" {
-#include "catalog/pg_am.h"
-}
-
 namespace tde::pg_tde {
 namespace {
 
@@ -59,8 +55,8 @@ bool is_alpha_table(const FormData_pg_class& table)
 {
     if (!pg::has_own_rows(table) || !pg::has_handler(table.relam, "pg_tdeam_handler"))
         return false;
-    const Oid handler = GetSysCacheOid1(AMOID, Anum_pg_am_amhandler, ObjectIdGetDatum(table.relam));
-    return GetTableAmRoutine(handler)->tuple_insert != GetHeapamTableAmRoutine()->tuple_insert;
+    return GetTableAmRoutine(pg::handler_of(table.relam))->tuple_insert !=
+           GetHeapamTableAmRoutine()->tuple_insert;
 }
 
 struct AlphaFormat final : decode::RowFormat {

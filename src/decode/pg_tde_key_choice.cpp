@@ -240,11 +240,13 @@ KeyCandidates* choose(Format& format, Oid file_number, const Examine& examine)
 {
     if (format.failures.recall(file_number, format.stream.failure)) [[unlikely]]
         return nullptr;
+    format.search_start.reset();
     KeyCandidates* key = examine();
     if (key != nullptr || format.stream.failure.cause == Cause::key_ambiguous) [[likely]]
         return key;
     forget_keys_after_failure(format);
-    format.failures.note(file_number, format.stream.failure);
+    format.failures.note(file_number, format.stream.failure,
+                         format.search_start.value_or(RecentFailures::Clock::now()));
     return nullptr;
 }
 

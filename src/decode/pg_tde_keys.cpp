@@ -30,6 +30,7 @@ KeyCandidates* find_key(Format& format, Oid relation, Oid file_number, XLogRecPt
         return found;
 
     output::send_batch();
+    format.search_start = RecentFailures::Clock::now();
     // True if the search is over, with a key or with a failure.
     const auto settles = [&](const auto& step) {
         return !attempt(format.stream.failure, step) || found != nullptr;

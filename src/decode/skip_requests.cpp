@@ -19,6 +19,7 @@ constexpr std::string_view name_prefix = "tdeoutput_skip_";
 struct Request {
     Oid table; // InvalidOid for any
     XLogRecPtr up_to;
+    TransactionId xid; // if valid, all of it and nothing else, provided that it began by `up_to`
 };
 
 const char* directory_of(const char* slot)
@@ -28,8 +29,8 @@ const char* directory_of(const char* slot)
 
 const char* path_of(const char* slot, Request request)
 {
-    return psprintf("%s/%s%u_" UINT64_FORMAT, directory_of(slot), name_prefix.data(), request.table,
-                    request.up_to);
+    return psprintf("%s/%s%u_" UINT64_FORMAT "_%u", directory_of(slot), name_prefix.data(),
+                    request.table, request.up_to, request.xid);
 }
 
 template <typename Use>
@@ -42,8 +43,9 @@ void for_each_request(const char* slot, const Use& use)
             continue;
         char* rest = nullptr;
         const auto table = static_cast<Oid>(strtoul(entry->d_name + name_prefix.size(), &rest, 10));
+        const XLogRecPtr up_to = *rest == '_' ? strtou64(rest + 1, &rest, 10) : InvalidXLogRecPtr;
         if (*rest == '_')
-            use(Request{table, strtou64(rest + 1, nullptr, 10)});
+            use(Request{table, up_to, static_cast<TransactionId>(strtoul(rest + 1, nullptr, 10))});
     }
     FreeDir(directory);
 }
@@ -99,11 +101,14 @@ void release_slot()
 
 } // namespace
 
-bool is_skip_requested(const char* slot, Relation table, XLogRecPtr lsn)
+bool is_skip_requested(const char* slot, Relation table, const ReorderBufferChange& change)
 {
+    const ReorderBufferTXN& top = top_transaction_of(change);
     List* tables = NIL;
     for_each_request(slot, [&](Request request) {
-        if (lsn <= request.up_to)
+        if (TransactionIdIsValid(request.xid)
+                ? request.xid == top.xid && top.first_lsn <= request.up_to
+                : change.lsn <= request.up_to)
             tables = lappend_oid(tables, request.table);
     });
     if (tables == NIL || list_member_oid(tables, InvalidOid))
@@ -123,7 +128,8 @@ Datum tdeoutput_skip_undecodable(PG_FUNCTION_ARGS)
     const XLogRecPtr end =
         RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : GetXLogInsertRecPtr();
     const Request request{PG_ARGISNULL(1) ? InvalidOid : PG_GETARG_OID(1),
-                          PG_ARGISNULL(2) ? end : PG_GETARG_LSN(2)};
+                          PG_ARGISNULL(2) ? end : PG_GETARG_LSN(2),
+                          PG_ARGISNULL(3) ? InvalidTransactionId : PG_GETARG_TRANSACTIONID(3)};
     if (request.up_to > end)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("cannot skip rows that have not been written yet"),
@@ -131,16 +137,21 @@ Datum tdeoutput_skip_undecodable(PG_FUNCTION_ARGS)
     if (!PG_ARGISNULL(1) && !OidIsValid(request.table))
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
                 errmsg("relation with OID 0 does not exist"));
+    if (!PG_ARGISNULL(3) && !TransactionIdIsNormal(request.xid))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("no transaction has the id %u", request.xid));
 
     const ReplicationSlotPersistentData slot = hold_slot(fcinfo);
     remove_requests_before(slot, slot.restart_lsn);
     store_request(NameStr(slot.name), request);
     release_slot();
-    ereport(LOG, errmsg("user \"%s\" let slot \"%s\" skip the undecodable rows of %s up to %X/%X",
+    ereport(LOG, errmsg("user \"%s\" let slot \"%s\" skip the undecodable rows of %s %s",
                         GetUserNameFromId(GetUserId(), false), NameStr(slot.name),
                         OidIsValid(request.table) ? psprintf("the table with OID %u", request.table)
                                                   : "any table",
-                        LSN_FORMAT_ARGS(request.up_to)));
+                        TransactionIdIsValid(request.xid)
+                            ? psprintf("in transaction %u", request.xid)
+                            : psprintf("up to %X/%X", LSN_FORMAT_ARGS(request.up_to))));
     PG_RETURN_LSN(request.up_to);
 }
 

@@ -19,8 +19,7 @@ const char* describe_row(const RowChange& change)
                     LSN_FORMAT_ARGS(change.queued->lsn));
 }
 
-// The call names the table by its OID, since it may be gone, and reaches to the record that is
-// being decoded, which is the transaction's end unless that is streamed.
+// The call names the table by its OID, since it may be gone.
 [[noreturn]] void stop(const RowChange& change, const Obstacle& obstacle)
 {
     Stream& stream = change.stream;
@@ -28,12 +27,11 @@ const char* describe_row(const RowChange& change)
                psprintf("%s: %s", obstacle.message, obstacle.detail));
     ereport(ERROR, errcode(obstacle.sqlstate), errmsg("%s", obstacle.message),
             errdetail("%s", obstacle.detail),
-            errhint("%s Slot \"%s\" stays where it is. To give up such rows of this table, as far "
-                    "as this transaction, run in its database, with extension tdeoutput: "
-                    "SELECT tdeoutput.skip_undecodable('%s', '%u', '%X/%X');",
+            errhint("%s Slot \"%s\" stays where it is. To give up such rows of this table and "
+                    "transaction, run in its database, with extension tdeoutput: "
+                    "SELECT tdeoutput.skip_undecodable('%s', '%u', xid => '%u');",
                     obstacle.remedy, slot_name(stream), slot_name(stream),
-                    RelationGetRelid(change.relation),
-                    LSN_FORMAT_ARGS(stream.context->reader->ReadRecPtr)));
+                    RelationGetRelid(change.relation), top_transaction_of(*change.queued).xid));
     pg_unreachable();
 }
 
@@ -44,7 +42,7 @@ void stop_or_skip(const RowChange& change, const Obstacle& obstacle)
     stop_if_rolled_back(); // which takes its keys along
     Stream& stream = change.stream;
     const bool is_allowed = obstacle.is_permanent && settings::on_undecodable == settings::skip_row;
-    if (!is_allowed && !is_skip_requested(slot_name(stream), change.relation, change.queued->lsn))
+    if (!is_allowed && !is_skip_requested(slot_name(stream), change.relation, *change.queued))
         stop(change, obstacle);
 
     const char* message = psprintf("skipped %s: %s", describe_row(change), obstacle.cause);

@@ -57,7 +57,8 @@ Datum tde_heap_discard_damaged_row(PG_FUNCTION_ARGS)
     if (is_readable)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("the row is not damaged"), errhint("Use DELETE."));
-    if (!row_is_lost(failure.cause)) // a keyring that is astray is no reason to lose a row
+    // A keyring that is astray is no reason to lose a row.
+    if (!row_is_lost(failure.cause) && failure.cause != Cause::row_or_key_wrong)
         pg::raise(failure, "could not tell whether the row is damaged");
 
     heap::Shadow& shadow = heap::Shadow::for_write();

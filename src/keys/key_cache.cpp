@@ -48,18 +48,18 @@ void KeyCache::read_store(Snapshot snapshot)
         places_.clear();
         invalid_row_.reset();
     }
-    for_each_row_without_waiting(
-        snapshot, [&](const std::optional<KeyRecord>& record, ItemPointerData position) {
-            if (!record)
-                invalid_row_ = position;
-            if (!record || (record->is_erased() && !record->erased_at()))
-                return;
-            pg::run_core("could not read tde_heap's keys", [&] {
-                if (sees_only_live_rows)
+    for (StoreReader reader(snapshot); const auto rows = reader.next_page();)
+        pg::run_core("could not read tde_heap's keys", [&] {
+            for (const auto& [record, position] : *rows) {
+                if (!record)
+                    invalid_row_ = position;
+                else if (record->is_erased() && !record->erased_at())
+                    continue;
+                else if (sees_only_live_rows)
                     remember({*record, position});
                 else
                     records_.try_emplace(record->id(), text_of(record->bytes()));
-            });
+            }
         });
 }
 
@@ -80,7 +80,9 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
                             "," + std::to_string(invalid_row_->ip_posid) +
                             ") of tde_heap.key_store is not valid, and may be its key.");
         if (!record || id == KeyRecord::principal_id)
-            throw Error(Cause::row_damaged, "It names a key that tde_heap.key_store lacks.");
+            throw Error(Cause::row_or_key_wrong,
+                        "It names a key that tde_heap.key_store lacks. One of the two is damaged, "
+                        "or the key was erased long ago.");
         if (const std::optional<std::time_t> time = record->erased_at())
             throw Error(Cause::key_erased, "The key was retired, and was erased at " +
                                                in_utc(*time) + ", when no known slot needed it.");
@@ -119,9 +121,10 @@ Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
         cipher = search(id, failure);
     } else if (!failures_.recall(id, failure)) {
         before_search_();
+        const auto start = RecentFailures::Clock::now();
         cipher = search(id, failure);
         if (cipher == nullptr)
-            failures_.note(id, failure);
+            failures_.note(id, failure, start);
     }
     last_id_ = id;
     last_cipher_ = cipher;

@@ -1,5 +1,7 @@
 #include "tdeoutput/keys/key_store.hpp"
 
+#include "tdeoutput/pg/catalog.hpp"
+#include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/pages.hpp"
 #include "tdeoutput/pg/rows.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
@@ -18,19 +20,21 @@ namespace {
 constexpr std::size_t max_tombstones = 512;
 
 // Empty if the row is damaged.
-Bytes payload_of(Relation store, HeapTuple tuple)
+Bytes payload_of(HeapTuple tuple)
 {
-    bool is_null = true;
-    varlena* payload = pg::as_varlena(heap_getattr(tuple, 1, RelationGetDescr(store), &is_null));
-    if (is_null || VARSIZE_ANY(payload) + tuple->t_data->t_hoff > tuple->t_len)
+    const std::size_t start = tuple->t_data->t_hoff;
+    auto* payload = reinterpret_cast<varlena*>(reinterpret_cast<char*>(tuple->t_data) + start);
+    if (HeapTupleHasNulls(tuple) || start + VARHDRSZ > tuple->t_len ||
+        VARATT_IS_EXTERNAL(payload) || VARSIZE_ANY(payload) < VARHDRSZ ||
+        start + VARSIZE_ANY(payload) > tuple->t_len)
         return {};
     return bytes_at(VARDATA_ANY(payload), VARSIZE_ANY_EXHDR(payload));
 }
 
 // The caller has locked the page.
-KeyRecord parse_row(Relation store, HeapTuple tuple)
+KeyRecord parse_row(HeapTuple tuple)
 {
-    const std::optional<KeyRecord> record = KeyRecord::parse(payload_of(store, tuple));
+    const std::optional<KeyRecord> record = KeyRecord::parse(payload_of(tuple));
     if (!record)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                 errmsg("row (%u,%u) of tde_heap.key_store is not valid",
@@ -40,10 +44,10 @@ KeyRecord parse_row(Relation store, HeapTuple tuple)
     return *record;
 }
 
-KeyRecord parse_pinned_row(Relation store, HeapTuple tuple, Buffer buffer)
+KeyRecord parse_pinned_row(HeapTuple tuple, Buffer buffer)
 {
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
-    const KeyRecord record = parse_row(store, tuple);
+    const KeyRecord record = parse_row(tuple);
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     return record;
 }
@@ -69,10 +73,10 @@ bool scrub_page(Relation store, Buffer buffer, Page page, std::span<const KeyId>
         };
         const ConstBytes row = bytes_at(tuple.t_data, tuple.t_len);
         std::ranges::copy(row, clean_copy_of(row));
-        KeyRecord record = parse_row(store, &tuple);
+        KeyRecord record = parse_row(&tuple);
         if (std::ranges::binary_search(doomed, record.id()) || is_dead(tuple, buffer)) {
             record.erase();
-            std::ranges::copy(record.bytes(), clean_copy_of(payload_of(store, &tuple)));
+            std::ranges::copy(record.bytes(), clean_copy_of(payload_of(&tuple)));
         }
     });
     if (std::ranges::equal(clean, bytes))
@@ -112,10 +116,10 @@ void edit_rows(Relation store, BlockNumber block, const Edit& edit)
     pg::edit_page(store, block, nullptr, [&](Buffer, Page page) {
         bool is_changed = false;
         pg::for_each_tuple(store, block, page, [&](HeapTupleData& tuple) {
-            KeyRecord record = parse_row(store, &tuple);
+            KeyRecord record = parse_row(&tuple);
             if (!edit(record, tuple.t_self))
                 return;
-            std::ranges::copy(record.bytes(), payload_of(store, &tuple).begin());
+            std::ranges::copy(record.bytes(), payload_of(&tuple).begin());
             is_changed = true;
         });
         return is_changed;
@@ -130,14 +134,13 @@ void delete_oldest_tombstones(Relation store)
     };
     StringInfoData found;
     initStringInfo(&found);
-    for_each_row_without_waiting(
-        SnapshotSelf, [&](const std::optional<KeyRecord>& record, ItemPointerData position) {
+    for (StoreReader reader(SnapshotSelf); const auto rows = reader.next_page();)
+        for (const auto& [record, position] : *rows)
             if (const auto time = record ? record->erased_at() : std::nullopt) {
                 const Tombstone tombstone{*time, position};
                 appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&tombstone),
                                        sizeof tombstone);
             }
-        });
     const std::span all(reinterpret_cast<Tombstone*>(found.data), found.len / sizeof(Tombstone));
     std::ranges::sort(all, std::greater{}, &Tombstone::erased_at);
     for (const Tombstone& tombstone : all.subspan(std::min(all.size(), max_tombstones)))
@@ -161,11 +164,6 @@ Oid require_store(Oid store)
 
 } // namespace
 
-Oid key_store_by_name()
-{
-    return require_store(relation_with_store_name());
-}
-
 Oid key_store_oid()
 {
     const Oid store = relation_with_store_name();
@@ -186,7 +184,6 @@ Storage storage_of(const pg::FileId& file)
     return {file.tablespace == MyDatabaseTableSpace ? InvalidOid : file.tablespace, file.number};
 }
 
-// A system scan, because that is what may run in a decoding callback and notices concurrent aborts.
 KeyScan::KeyScan(Relation store, Snapshot snapshot)
     : scan_(systable_beginscan(store, InvalidOid, false, snapshot, 0, nullptr))
 {
@@ -195,7 +192,7 @@ KeyScan::KeyScan(Relation store, Snapshot snapshot)
 std::optional<StoredKey> KeyScan::next()
 {
     while (HeapTuple tuple = systable_getnext(scan_)) {
-        const KeyRecord record = parse_pinned_row(scan_->heap_rel, tuple, pg::buffer_of(scan_));
+        const KeyRecord record = parse_pinned_row(tuple, pg::buffer_of(scan_));
         if (!record.erased_at())
             return StoredKey{record, tuple->t_self};
     }
@@ -203,12 +200,41 @@ std::optional<StoredKey> KeyScan::next()
     return std::nullopt;
 }
 
-std::optional<KeyRecord> parse_scanned_row(HeapTuple tuple, SysScanDesc scan)
+StoreReader::StoreReader(Snapshot snapshot)
+    : snapshot_(snapshot), store_(require_store(relation_with_store_name())),
+      is_locked_(ConditionalLockRelationOid(store_, AccessShareLock)),
+      rows_(static_cast<Row*>(palloc(MaxHeapTuplesPerPage * sizeof(Row))))
 {
-    LockBuffer(pg::buffer_of(scan), BUFFER_LOCK_SHARE);
-    const std::optional<KeyRecord> record = KeyRecord::parse(payload_of(scan->heap_rel, tuple));
-    LockBuffer(pg::buffer_of(scan), BUFFER_LOCK_UNLOCK);
-    return record;
+    const Oid tablespace = pg::class_field(store_, &FormData_pg_class::reltablespace);
+    file_ = {OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace, MyDatabaseId,
+             pg::class_field(store_, &FormData_pg_class::relfilenode)};
+    // A slot may see a store that has been dropped since.
+    SMgrRelation storage = smgropen(file_, pg::no_backend);
+    if (smgrexists(storage, MAIN_FORKNUM))
+        block_count_ = smgrnblocks(storage, MAIN_FORKNUM);
+}
+
+std::optional<std::span<StoreReader::Row>> StoreReader::next_page()
+{
+    if (block_ == block_count_) {
+        if (is_locked_)
+            UnlockRelationOid(store_, AccessShareLock);
+        pfree(rows_);
+        return std::nullopt;
+    }
+    CHECK_FOR_INTERRUPTS();
+    const Buffer buffer =
+        ReadBufferWithoutRelcache(file_, MAIN_FORKNUM, block_, RBM_NORMAL, nullptr, true);
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    std::size_t count = 0;
+    pg::for_each_tuple(
+        store_, "key_store", block_++, BufferGetPage(buffer), [&](HeapTupleData& tuple) {
+            if (count < MaxHeapTuplesPerPage &&
+                HeapTupleSatisfiesVisibility(&tuple, snapshot_, buffer))
+                new (&rows_[count++]) Row{KeyRecord::parse(payload_of(&tuple)), tuple.t_self};
+        });
+    UnlockReleaseBuffer(buffer);
+    return std::span(rows_, count);
 }
 
 std::span<StoredKey> read_unerased_keys()
@@ -228,7 +254,7 @@ std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position)
     if (ItemPointerGetBlockNumber(&position) >= RelationGetNumberOfBlocks(store) ||
         !heap_fetch(store, SnapshotSelf, &tuple, &buffer, false))
         return std::nullopt;
-    const KeyRecord record = parse_pinned_row(store, &tuple, buffer);
+    const KeyRecord record = parse_pinned_row(&tuple, buffer);
     ReleaseBuffer(buffer);
     return record;
 }

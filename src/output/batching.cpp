@@ -9,6 +9,7 @@ extern "C" {
 #include "port/pg_bswap.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
+#include "utils/timeout.h"
 }
 
 namespace tde::output {
@@ -16,11 +17,13 @@ namespace {
 
 constexpr std::size_t max_held_bytes = 65536;
 constexpr int64 max_held_nanoseconds = 2000000;
+constexpr int watch_interval_ms = 20;
 constexpr std::size_t keepalive_size = 1 + sizeof(XLogRecPtr) + sizeof(TimestampTz) + 1;
 
 const PQcommMethods* socket_methods = nullptr;
 XLogPageReadCB read_wal_page = nullptr;
 ReorderBufferBeginCB begin_transaction = nullptr;
+TimeoutId watch_timer;
 
 struct Batch {
     LogicalDecodingContext* context = nullptr; // null while the walsender is not decoding
@@ -29,6 +32,7 @@ struct Batch {
     bool must_drain = false;
     bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
+    bool is_watched = false;
     XLogRecPtr position = InvalidXLogRecPtr; // valid while it is ahead of the walsender's own
     XLogRecPtr wal_end = InvalidXLogRecPtr;
 } batch;
@@ -67,12 +71,38 @@ bool is_holding()
            (is_within_transaction() || is_flushed(batch.context->reader->EndRecPtr + 1));
 }
 
+// Any look-up may wait for a catalog's lock, and no hook tells. This runs in the timer's signal
+// handler, but acts only if that has interrupted the sleep itself, where no state is half changed.
+void send_if_waiting_for_lock()
+{
+    constexpr uint32 class_mask = 0xFF000000;
+    if ((*my_wait_event_info & class_mask) == PG_WAIT_LOCK)
+        send_batch();
+}
+
+void start_watching()
+{
+    if (!std::exchange(batch.is_watched, true))
+        enable_timeout_every(watch_timer,
+                             TimestampTzPlusMilliseconds(GetCurrentTimestamp(), watch_interval_ms),
+                             watch_interval_ms);
+}
+
+void stop_watching()
+{
+    if (std::exchange(batch.is_watched, false))
+        disable_timeout(watch_timer, false);
+}
+
 int flush_if_writable()
 {
     batch.must_drain |= batch.bytes > 0 && coarse_now() >= batch.deadline;
     batch.has_woken_consumer &= HistoricSnapshotActive();
-    if (is_holding())
+    if (is_holding()) {
+        if (batch.context->end_xact)
+            start_watching();
         return 0;
+    }
     batch.has_woken_consumer = HistoricSnapshotActive();
     show_position();
     const int status = socket_methods->flush_if_writable();
@@ -106,6 +136,8 @@ void put_message(char type, const char* message, std::size_t size)
 
 int read_page(XLogReaderState* reader, XLogRecPtr page, int size, XLogRecPtr record, char* out)
 {
+    if (!is_flushed(page + size))
+        stop_watching();
     batch.is_reading_wal = true;
     const int count = read_wal_page(reader, page, size, record, out);
     batch.is_reading_wal = false;
@@ -130,8 +162,10 @@ struct BatchOwner {
     BatchOwner& operator=(BatchOwner&&) = delete;
     ~BatchOwner()
     {
-        if (batch.context == context)
-            batch = {};
+        if (batch.context != context)
+            return;
+        stop_watching();
+        batch = {};
     }
 };
 
@@ -148,6 +182,7 @@ void batch_sends(LogicalDecodingContext* context)
         methods.is_send_pending = is_send_pending;
         methods.putmessage_noblock = put_message;
         socket_methods = std::exchange(PqCommMethods, &methods);
+        watch_timer = RegisterTimeout(USER_TIMEOUT, send_if_waiting_for_lock);
     }
     pg::make_owned<BatchOwner>(context->context, context);
     read_wal_page = std::exchange(context->reader->routine.page_read, read_page);

@@ -8,52 +8,33 @@ extern "C" {
 }
 
 namespace tde::pg {
-namespace {
 
-struct Catalog {
-    int cache;
-    Oid relation;
-    Oid index;
-    AttrNumber oid_column;
-};
-
-// A copy of the object's row, or of its last version if it has been dropped. Null if there is none.
-HeapTuple copy_row(Catalog catalog, Oid object)
+// Not through the catalog caches, which forget what is dropped and wait for locks.
+Oid handler_of(Oid method)
 {
-    HeapTuple row = SearchSysCacheCopy1(catalog.cache, ObjectIdGetDatum(object));
-    if (row == nullptr)
-        any_tuple_without_waiting(catalog.relation, catalog.index, SnapshotAny,
-                                  {{catalog.oid_column, object}},
-                                  [&](HeapTuple version, SysScanDesc) {
-                                      row = heap_copytuple(version);
-                                      return true;
-                                  });
-    return row;
+    Oid handler = InvalidOid;
+    any_row_without_waiting<FormData_pg_am>(AccessMethodRelationId, AmOidIndexId, SnapshotAny,
+                                            {{Anum_pg_am_oid, method}},
+                                            [&](const FormData_pg_am& row) {
+                                                handler = row.amhandler;
+                                                return true;
+                                            });
+    return handler;
 }
-
-} // namespace
 
 bool has_handler(Oid method, std::string_view symbol)
 {
-    HeapTuple method_row =
-        method >= FirstNormalObjectId
-            ? copy_row({AMOID, AccessMethodRelationId, AmOidIndexId, Anum_pg_am_oid}, method)
-            : nullptr;
-    if (method_row == nullptr)
-        return false;
-    HeapTuple handler =
-        copy_row({PROCOID, ProcedureRelationId, ProcedureOidIndexId, Anum_pg_proc_oid},
-                 reinterpret_cast<Form_pg_am>(GETSTRUCT(method_row))->amhandler);
-    heap_freetuple(method_row);
-    if (handler == nullptr)
-        return false;
-    bool is_null = false;
-    char* source =
-        TextDatumGetCString(SysCacheGetAttr(PROCOID, handler, Anum_pg_proc_prosrc, &is_null));
-    const bool is_same = source == symbol;
-    pfree(source);
-    heap_freetuple(handler);
-    return is_same;
+    const auto has_symbol = [&](HeapTuple function, SysScanDesc scan) {
+        bool is_null = false;
+        char* source = TextDatumGetCString(heap_getattr(
+            function, Anum_pg_proc_prosrc, RelationGetDescr(scan->heap_rel), &is_null));
+        const bool is_same = source == symbol;
+        pfree(source);
+        return is_same;
+    };
+    return method >= FirstNormalObjectId &&
+           any_tuple_without_waiting(ProcedureRelationId, ProcedureOidIndexId, SnapshotAny,
+                                     {{Anum_pg_proc_oid, handler_of(method)}}, has_symbol);
 }
 
 } // namespace tde::pg

@@ -15,11 +15,7 @@ NoWaitScan::NoWaitScan(Oid relation, Oid index, Snapshot snapshot,
         elog(ERROR, "could not open relation with OID %u", relation);
     if (is_locked_ && OidIsValid(index) && ConditionalLockRelationOid(index, AccessShareLock))
         locked_index_ = index;
-    pgstat_init_relation(relation_);
     file_ = file_of(relation_);
-    // A slot sees relations that have been dropped since.
-    if (!IsCatalogRelationOid(relation) && !smgrexists(RelationGetSmgr(relation_), MAIN_FORKNUM))
-        return;
     set_scan_keys(keys_, conditions);
     scan_ = systable_beginscan(relation_, locked_index_, OidIsValid(locked_index_), snapshot,
                                static_cast<int>(conditions.size()), keys_.data());
@@ -27,8 +23,7 @@ NoWaitScan::NoWaitScan(Oid relation, Oid index, Snapshot snapshot,
 
 bool NoWaitScan::finish()
 {
-    if (scan_ != nullptr)
-        systable_endscan(scan_);
+    systable_endscan(scan_);
     if (OidIsValid(locked_index_))
         UnlockRelationOid(locked_index_, AccessShareLock);
     if (!is_locked_)

@@ -24,7 +24,7 @@ enum class Cause : std::uint8_t {
     service_malformed,
     cancelled,
     row_damaged,
-    row_or_key_wrong, // for a format that cannot tell the two apart
+    row_or_key_wrong, // nothing tells the two apart
     old_key_undetermined,
     unsupported,
     not_configured,

@@ -11,6 +11,8 @@ namespace tde {
 
 class RecentFailures {
 public:
+    using Clock = std::chrono::steady_clock;
+
     // True if that key has failed recently, with the reason in `failure`.
     bool recall(std::uint64_t key, Failure& failure) const noexcept
     {
@@ -23,21 +25,21 @@ public:
         return true;
     }
 
-    // Without memory for it, the key is only searched for again.
-    void note(std::uint64_t key, const Failure& failure) noexcept
+    // It holds for a second, and so long that searches take a small part of the time. Without
+    // memory for it, the key is only searched for again.
+    void note(std::uint64_t key, const Failure& failure, Clock::time_point search_start) noexcept
     {
+        const Clock::time_point now = Clock::now();
+        const Clock::time_point expiry = now + std::chrono::seconds(1) + 4 * (now - search_start);
         if (entries_.size() >= max_entries)
             clear();
         Failure ignored;
-        attempt(ignored,
-                [&] { entries_.insert_or_assign(key, Entry{Clock::now() + lifetime, failure}); });
+        attempt(ignored, [&] { entries_.insert_or_assign(key, Entry{expiry, failure}); });
     }
 
     void clear() noexcept { entries_.clear(); }
 
 private:
-    using Clock = std::chrono::steady_clock;
-    static constexpr std::chrono::seconds lifetime{30};
     static constexpr std::size_t max_entries = 1024;
 
     struct Entry {

@@ -31,7 +31,8 @@ struct Format final : decode::RowFormat {
     KeyFinder finder;
     std::set<std::pair<Oid, uint64>> refuted_keys; // by file number and fingerprint
     std::set<std::string> examined_principals;
-    RecentFailures failures; // by file number
+    RecentFailures failures;                                       // by file number
+    std::optional<RecentFailures::Clock::time_point> search_start; // for the current row
 };
 
 extern const decode::FormatKind tuple_level_format;

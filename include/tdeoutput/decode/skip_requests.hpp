@@ -6,6 +6,11 @@
 
 namespace tde::decode {
 
-bool is_skip_requested(const char* slot, Relation table, XLogRecPtr lsn);
+inline const ReorderBufferTXN& top_transaction_of(const ReorderBufferChange& change)
+{
+    return change.txn->toptxn != nullptr ? *change.txn->toptxn : *change.txn;
+}
+
+bool is_skip_requested(const char* slot, Relation table, const ReorderBufferChange& change);
 
 } // namespace tde::decode

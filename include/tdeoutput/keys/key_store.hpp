@@ -4,7 +4,7 @@
 #pragma once
 
 #include "tdeoutput/formats/key_record.hpp"
-#include "tdeoutput/pg/no_wait_scan.hpp"
+#include "tdeoutput/pg/compat.hpp"
 
 namespace tde::keys {
 
@@ -69,21 +69,31 @@ inline std::span<StoredKey> read_all_keys(Relation store, Snapshot snapshot = Sn
 // Opens the store itself, and holds no lock afterwards.
 std::span<StoredKey> read_unerased_keys();
 
-// For one who has met a sealed row, and so knows that the extension owns the store's name.
-Oid key_store_by_name();
-// The row that a scan of the store is at. Nothing if it is not valid.
-std::optional<KeyRecord> parse_scanned_row(HeapTuple tuple, SysScanDesc scan);
+// Every row that a snapshot shows, tombstones too, for one who has met a sealed row and so knows
+// that the extension owns the store's name. It waits for no lock: it reads on without the store's,
+// whose file never changes, and makes no relcache entry, for which the server would lock catalogs.
+class StoreReader {
+public:
+    struct Row {
+        std::optional<KeyRecord> record; // nothing if it is not valid
+        ItemPointerData position;
+    };
 
-// Calls `use(record or nothing, position)` for each row, tombstones too, and waits for no lock.
-template <typename Use>
-void for_each_row_without_waiting(Snapshot snapshot, const Use& use)
-{
-    pg::any_tuple_without_waiting(key_store_by_name(), InvalidOid, snapshot, {},
-                                  [&](HeapTuple tuple, SysScanDesc scan) {
-                                      use(parse_scanned_row(tuple, scan), tuple->t_self);
-                                      return false;
-                                  });
-}
+    // For SnapshotSelf or SnapshotAny.
+    explicit StoreReader(Snapshot snapshot);
+
+    // The rows of the next page. Call until it returns nothing, which ends the reading.
+    std::optional<std::span<Row>> next_page();
+
+private:
+    Snapshot snapshot_;
+    Oid store_;
+    bool is_locked_;
+    pg::Locator file_{};
+    BlockNumber block_ = 0;
+    BlockNumber block_count_ = 0;
+    Row* rows_;
+};
 
 // Nothing if no live row is there.
 std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);

@@ -5,8 +5,8 @@
 // wrapping PqCommMethods. So no keepalive can overtake a change, and replies, timeouts and
 // back-pressure stay the server's. A batch is held only while the walsender has more to do at once.
 // It goes at 64 kB, after about 2 ms, with any keepalive, before a wait for WAL, a transaction with
-// DDL or a search for a key, and when the backlog ends. Without a backlog, a transaction's first
-// and last messages go at once.
+// DDL or a search for a key, during a wait for a lock, and when the backlog ends. Without a
+// backlog, a transaction's first and last messages go at once.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"

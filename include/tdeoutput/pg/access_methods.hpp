@@ -5,6 +5,8 @@
 
 namespace tde::pg {
 
+Oid handler_of(Oid method);
+
 // True if the access method's handler has that link symbol, which unlike the names of either never
 // changes. It still answers for a method that this transaction has dropped.
 bool has_handler(Oid method, std::string_view symbol);

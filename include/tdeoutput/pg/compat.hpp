@@ -112,6 +112,17 @@ inline bool is_failover_slot([[maybe_unused]] const ReplicationSlot& slot)
 #endif
 }
 
+inline bool has_locked_exclusively(Oid relation)
+{
+    LOCKTAG tag;
+    SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+#if PG_VERSION_NUM >= 170000
+    return LockHeldByMe(&tag, AccessExclusiveLock, false);
+#else
+    return LockHeldByMe(&tag, AccessExclusiveLock);
+#endif
+}
+
 inline bool owns_relation(Oid relation)
 {
 #if PG_VERSION_NUM >= 160000

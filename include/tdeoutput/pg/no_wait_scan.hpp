@@ -1,5 +1,5 @@
-// Scans for decoding, which must never wait for a lock. Its holder may be prepared, or be waiting
-// at its commit for this very consumer, and nothing detects that deadlock.
+// Catalog scans for decoding, which must never wait for a lock. Its holder may be prepared, or be
+// waiting at its commit for this very consumer, and nothing detects that deadlock.
 //
 // If the lock is not to be had, the heap is read without it. Whoever holds it cannot remove the
 // file before committing, and tells everyone first, so a scan that may have lost its file is
@@ -17,7 +17,6 @@ public:
     NoWaitScan(Oid relation, Oid index, Snapshot snapshot,
                std::initializer_list<OidEquals> conditions);
 
-    // Null if the relation's file is gone.
     [[nodiscard]] SysScanDesc scan() const { return scan_; }
     // False if rows may have been missed.
     [[nodiscard]] bool finish();
@@ -39,8 +38,8 @@ bool any_tuple_without_waiting(Oid relation, Oid index, Snapshot snapshot,
     for (;;) {
         NoWaitScan rows(relation, index, snapshot, conditions);
         bool passes = false;
-        for (HeapTuple tuple = nullptr; !passes && rows.scan() != nullptr &&
-                                        (tuple = systable_getnext(rows.scan())) != nullptr;)
+        for (HeapTuple tuple = nullptr;
+             !passes && (tuple = systable_getnext(rows.scan())) != nullptr;)
             passes = test(tuple, rows.scan());
         if (rows.finish() || passes)
             return passes;

@@ -18,7 +18,7 @@ inline void point_at(HeapTupleData& tuple, Page page, OffsetNumber offset)
 
 // Every row version, dead ones too.
 template <typename Use>
-void for_each_tuple(Relation relation, BlockNumber block, Page page, const Use& use)
+void for_each_tuple(Oid relation, const char* name, BlockNumber block, Page page, const Use& use)
 {
     const OffsetNumber last = PageGetMaxOffsetNumber(page);
     for (OffsetNumber offset = FirstOffsetNumber; offset <= last; ++offset) {
@@ -28,14 +28,19 @@ void for_each_tuple(Relation relation, BlockNumber block, Page page, const Use& 
         if (ItemIdGetLength(item) < SizeofHeapTupleHeader ||
             ItemIdGetOffset(item) + ItemIdGetLength(item) > BLCKSZ)
             ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                    errmsg("line pointer (%u,%u) of table \"%s\" is damaged", block, offset,
-                           RelationGetRelationName(relation)));
+                    errmsg("line pointer (%u,%u) of table \"%s\" is damaged", block, offset, name));
         HeapTupleData tuple{};
         ItemPointerSet(&tuple.t_self, block, offset);
-        tuple.t_tableOid = RelationGetRelid(relation);
+        tuple.t_tableOid = relation;
         point_at(tuple, page, offset);
         use(tuple);
     }
+}
+
+template <typename Use>
+void for_each_tuple(Relation relation, BlockNumber block, Page page, const Use& use)
+{
+    for_each_tuple(RelationGetRelid(relation), RelationGetRelationName(relation), block, page, use);
 }
 
 // `edit(buffer, copy)` changes a copy of the locked page, and returns true to keep that. It must
