@@ -118,8 +118,8 @@ sub on_a_new_server {
     unlink "$folder/keys/ring";
     fails_like($fresh, 'postgres', $set_key, qr/58030: .* is missing/, 'a database without tables misses it too');
     write_file("$folder/keys/ring", '');
-    $fresh->safe_psql('postgres', $set_key);
-    ok(-s "$folder/keys/ring", 'and an empty file starts anew');
+    $fresh->safe_psql('postgres', "SELECT tde_heap.set_principal_key('anew')");
+    ok(-s "$folder/keys/ring", 'and an empty file starts anew, with another name');
     return;
 }
 
@@ -140,7 +140,6 @@ sub bad_keyrings {
         [ 'an empty keyring', '42704', $holding->('') ],
         [ 'a keyring without the key', '42704', $holding->("$other another\n") ],
         [ 'another key of that name', 'XX001', $holding->("$other main\n") ],
-        [ 'two keys of that name', 'XX001', $holding->("$good$other main\n") ],
         [ 'a line that is cut short', 'XX001', $holding->(substr($main, 1) . " main\n") ],
         [ 'no setting', '55000', sub { point_at('') } ]);
     for my $case (@cases) {

@@ -14,56 +14,68 @@ constexpr std::size_t hex_size = 2 * Gcm::key_size;
 constexpr std::string_view heading = "# tde_heap principal keys. Back this file up: without it, "
                                      "the tables cannot be read.\n";
 
-[[noreturn]] void throw_bad_line(std::size_t number, const char* flaw)
-{
-    throw Error(Cause::source_damaged, "line " + std::to_string(number) + " " + flaw);
-}
+struct Flaw {
+    std::size_t line_number;
+    const char* what;
 
-Secret parse_key(std::string_view line, std::size_t number)
+    [[noreturn]] void raise() const
+    {
+        throw Error(Cause::source_damaged, "line " + std::to_string(line_number) + " " + what);
+    }
+};
+
+std::optional<Secret> parse_key(std::string_view line)
 {
-    constexpr const char* flaw = "is not 64 hexadecimal digits, a space and a name";
     if (line.find_first_of(" \t") != hex_size)
-        throw_bad_line(number, flaw);
+        return std::nullopt;
     Secret key(Gcm::key_size);
     for (std::size_t i = 0; i < hex_size; ++i) {
         const int digit = OPENSSL_hexchar2int(static_cast<unsigned char>(line[i]));
         if (digit < 0)
-            throw_bad_line(number, flaw);
+            return std::nullopt;
         key.bytes()[i / 2] |= static_cast<std::uint8_t>(i % 2 == 0 ? digit << 4 : digit);
     }
     return key;
 }
 
-// Calls `use` with each line that gives a key that name: its key, its whole text and its number.
+// Calls `use` with the key and the whole text of each line that gives a key that name. Returns what
+// is wrong with the first line that is not understood.
 template <typename Use>
-void for_each_line_named(ConstBytes keyring, std::string_view name, const Use& use)
+std::optional<Flaw> for_each_line_named(ConstBytes keyring, std::string_view name, const Use& use)
 {
+    std::optional<Flaw> flaw;
     std::string_view rest = text_of(keyring);
     for (std::size_t number = 1; !rest.empty(); ++number) {
         const std::string_view whole = rest.substr(0, std::min(rest.size(), rest.find('\n')) + 1);
         rest.remove_prefix(whole.size());
         const std::string_view line = trimmed(whole);
-        if (line.find_first_of(std::string_view("\0\r", 2)) != std::string_view::npos)
-            throw_bad_line(number, "is not UTF-8 text with LF or CRLF line ends");
+        if (line.find_first_of(std::string_view("\0\r", 2)) != std::string_view::npos) {
+            flaw = flaw.value_or(Flaw{number, "is not UTF-8 text with LF or CRLF line ends"});
+            continue;
+        }
         if (line.empty() || line.front() == '#')
             continue;
 
-        Secret key = parse_key(line, number);
-        if (trimmed(line.substr(hex_size)) == name)
-            use(std::move(key), bytes_of(whole), number);
+        if (std::optional<Secret> key = parse_key(line); !key)
+            flaw = flaw.value_or(Flaw{number, "is not 64 hexadecimal digits, a space and a name"});
+        else if (trimmed(line.substr(hex_size)) == name)
+            use(std::move(*key), bytes_of(whole));
     }
+    return flaw;
 }
 
 } // namespace
 
-std::optional<Secret> find_keyring_line(ConstBytes keyring, std::string_view name)
+std::vector<Secret> find_keyring_lines(ConstBytes keyring, std::string_view name)
 {
-    std::optional<Secret> found;
-    for_each_line_named(keyring, name, [&](Secret key, ConstBytes, std::size_t number) {
-        if (found && !(*found == key))
-            throw_bad_line(number, "gives a second key the same name");
-        found = std::move(key);
-    });
+    std::vector<Secret> found;
+    const std::optional<Flaw> flaw =
+        for_each_line_named(keyring, name, [&](Secret key, ConstBytes) {
+            if (std::find(found.begin(), found.end(), key) == found.end())
+                found.push_back(std::move(key));
+        });
+    if (found.empty() && flaw)
+        flaw->raise();
     return found;
 }
 
@@ -72,10 +84,13 @@ std::optional<Secret> remove_keyring_lines(ConstBytes keyring, std::string_view 
     Secret result(keyring.size());
     std::uint8_t* out = result.bytes().data();
     const std::uint8_t* kept = keyring.data();
-    for_each_line_named(keyring, name, [&](const Secret&, ConstBytes line, std::size_t) {
-        out = std::copy(kept, line.data(), out);
-        kept = line.data() + line.size();
-    });
+    const std::optional<Flaw> flaw =
+        for_each_line_named(keyring, name, [&](const Secret&, ConstBytes line) {
+            out = std::copy(kept, line.data(), out);
+            kept = line.data() + line.size();
+        });
+    if (flaw)
+        flaw->raise();
     if (kept == keyring.data())
         return std::nullopt;
     out = std::copy(kept, keyring.data() + keyring.size(), out);

@@ -4,9 +4,12 @@
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/providers/files.hpp"
+#include "tdeoutput/providers/used_names.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"
+#include "commands/dbcommands.h"
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 }
@@ -64,6 +67,26 @@ void require_keys_in_use()
                      [&] { std::ignore = settings::key_providers().unwrap(key->record); });
 }
 
+// One that is there already stays in use, and may grow.
+void refuse_keyring_in_data_directory()
+{
+    const char* path = settings::keyring_file;
+    bool is_inside = false;
+    pg::run_core("could not examine the keyring's path",
+                 [&] { is_inside = would_begin_within(path, DataDir); });
+    if (is_inside)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot make keyring %s in the data directory", pg::printable_path(path)),
+                errdetail("Every base backup would hold the keys along with the data."),
+                errhint("Set tde_heap.keyring_file to an absolute path elsewhere, and reload."));
+}
+
+void note_use(ProviderType provider, std::string_view utf8_name)
+{
+    if (Failure failure; !attempt(failure, [&] { note_used_name(provider, utf8_name); }))
+        pg::report(LOG, failure, "could not note the name of a principal key");
+}
+
 KeyRecord insert_principal_record(Relation store, const char* name)
 {
     const std::string_view utf8_name = in_utf8(name);
@@ -73,6 +96,7 @@ KeyRecord insert_principal_record(Relation store, const char* name)
                                                  settings::provider_for_new_keys(), utf8_name));
     });
     insert_key(store, record);
+    note_use(record.provider(), utf8_name);
     return record;
 }
 
@@ -89,16 +113,23 @@ bool try_reserve_principal_key(const char* name)
                                ExclusiveLock);
 }
 
-bool create_principal_key(const char* name)
+bool create_principal_key(const char* name, NameCheck check_new_name)
 {
+    constexpr const char* what = "could not make a principal key";
     require_keys_in_use();
     const std::string_view utf8_name = in_utf8(name);
     const ProviderType type = settings::provider_for_new_keys();
     // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
     LockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     bool is_new = false;
-    pg::run_core("could not make a principal key",
-                 [&] { is_new = settings::key_providers().create_if_absent(type, utf8_name); });
+    // Looking first also lets a provider that we may only read serve the keys that it has.
+    pg::run_core(what, [&] { is_new = !settings::key_providers().has(type, utf8_name); });
+    if (is_new) {
+        check_new_name(name);
+        if (type == ProviderType::file)
+            refuse_keyring_in_data_directory();
+        pg::run_core(what, [&] { is_new = settings::key_providers().create(type, utf8_name); });
+    }
     UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
         ereport(
@@ -112,14 +143,14 @@ bool create_principal_key(const char* name)
     return is_new;
 }
 
-void set_principal_key(const char* name)
+void set_principal_key(const char* name, NameCheck check_new_name)
 {
     constexpr const char* what = "could not change the database's principal key";
     take_up(name); // first: whoever has reserved it is about to read the store
     Relation store = open_key_store(lock_to_rotate);
     CommandCounterIncrement(); // rows of an earlier call in this command must be deletable
     const std::span<StoredKey> keys = read_all_keys(store);
-    create_principal_key(name);
+    create_principal_key(name, check_new_name);
 
     const std::string_view utf8_name = in_utf8(name);
     pg::run_core(what, [&] { rewrap(keys, utf8_name); });
@@ -129,8 +160,29 @@ void set_principal_key(const char* name)
     }
     if (std::ranges::none_of(keys, is_principal))
         insert_principal_record(store, name);
+    else
+        note_use(settings::provider_for_new_keys(), utf8_name);
     set_dumped_name(name);
     table_close(store, NoLock);
+}
+
+void warn_of_missing_principal_key()
+{
+    // A rotation rewraps all keys in one transaction, so one record speaks for all.
+    const std::span<StoredKey> keys = read_unerased_keys();
+    if (keys.empty())
+        return;
+    const KeyRecord& record = keys.front().record;
+    note_use(record.provider(), record.principal_name());
+    KeyProviders providers = settings::key_providers();
+    providers.access.shared = nullptr; // no key is kept that nobody has asked for
+    Failure failure;
+    if (attempt(failure, [&] { std::ignore = providers.unwrap(record); }))
+        return;
+    const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
+    pg::report(WARNING, failure,
+               psprintf("database \"%s\" cannot be read without principal key %s",
+                        get_database_name(MyDatabaseId), pg::printable_path(name)));
 }
 
 KeyRecord adopt_initial_principal_key(Relation store)

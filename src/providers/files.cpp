@@ -115,12 +115,15 @@ void throw_errno(Cause cause, const char* action, const std::string& path, int c
                            std::generic_category().message(code) + ".");
 }
 
-std::vector<std::string> files_in(const std::string& directory)
+std::vector<std::string> files_in(const std::string& directory, Cause cause)
 {
     std::vector<std::string> paths;
-    std::error_code absent;
-    for (const auto& entry : std::filesystem::directory_iterator(directory, absent))
-        paths.push_back(entry.path());
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
+         entry.increment(error))
+        paths.push_back(entry->path());
+    if (error && error.value() != ENOENT && error.value() != ENOTDIR)
+        throw_errno(cause, "list", directory, error.value());
     return paths;
 }
 
@@ -135,6 +138,17 @@ void write_new_file(const std::string& path, ConstBytes content)
     write_durably(file, content, "write", path, Cause::file_unwritable);
     sync_parent_of(path, Cause::file_unwritable);
     sync_parent_of(parent, Cause::file_unwritable);
+}
+
+void replace_file(const std::string& path, ConstBytes content)
+{
+    const std::string draft = path + ".new";
+    const FileDescriptor file(
+        ::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
+    require_written(file.number() >= 0, "create", draft);
+    write_durably(file, content, "write", draft, Cause::file_unwritable);
+    require_written(::rename(draft.c_str(), path.c_str()) == 0, "replace", path);
+    sync_parent_of(path, Cause::file_unwritable);
 }
 
 FileDescriptor::~FileDescriptor()
@@ -178,6 +192,17 @@ Exposure exposure_of(const std::string& path, const std::string& directory)
     return {*file.lexically_relative(fs::canonical(directory)).begin() != "..",
             (fs::status(file).permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
                 fs::perms::none};
+}
+
+bool would_begin_within(const std::string& path, const std::string& directory)
+{
+    namespace fs = std::filesystem;
+    struct stat status{};
+    if (::stat(path.c_str(), &status) == 0 && status.st_size > 0)
+        return false;
+    std::error_code error;
+    const fs::path file = fs::weakly_canonical(follow_links(path), error);
+    return !error && *file.lexically_relative(fs::canonical(directory)).begin() != "..";
 }
 
 FileReplacement::FileReplacement(const std::string& path, const CallLimits& limits)

@@ -44,17 +44,14 @@ public:
 
     [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const
     {
-        std::vector<Secret> keys;
-        if (std::optional<Secret> key = parse(find_keyring_line, read_for(name), name))
-            keys.push_back(std::move(*key));
-        return keys;
+        return parse(find_keyring_lines, read_for(name), name);
     }
 
     [[nodiscard]] bool create(std::string_view name, const Secret& key) const
     {
         FileReplacement replacement(path_, limits_);
         const Secret keyring = read();
-        if (parse(find_keyring_line, keyring, name))
+        if (!parse(find_keyring_lines, keyring, name).empty())
             return false;
         const Secret extended = add_keyring_line(keyring.bytes(), name, key);
         if (extended.bytes().size() > max_keyring_size)
@@ -92,9 +89,9 @@ private:
         }
     }
 
-    template <typename Parser>
-    [[nodiscard]] std::optional<Secret> parse(const Parser& parser, const Secret& keyring,
-                                              std::string_view name) const
+    template <typename Result>
+    [[nodiscard]] Result parse(Result (*parser)(ConstBytes, std::string_view),
+                               const Secret& keyring, std::string_view name) const
     {
         try {
             return parser(keyring.bytes(), name);
@@ -172,12 +169,18 @@ Secret KeyProviders::fetch(ProviderType type, std::string_view name) const
     return std::move(keys.front());
 }
 
-bool KeyProviders::create_if_absent(ProviderType type, std::string_view name) const
+bool KeyProviders::has(ProviderType type, std::string_view name) const
 {
     check_principal_name(name);
-    // Looking first also lets a provider that we may only read serve the keys that it has.
+    return with_provider(*this, type, true,
+                         [&](auto&& provider) { return !provider.fetch(name).empty(); });
+}
+
+bool KeyProviders::create(ProviderType type, std::string_view name) const
+{
+    check_principal_name(name);
     return with_provider(*this, type, true, [&](auto&& provider) {
-        return provider.fetch(name).empty() && provider.create(name, Secret::random(Gcm::key_size));
+        return provider.create(name, Secret::random(Gcm::key_size));
     });
 }
 

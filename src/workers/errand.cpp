@@ -1,5 +1,7 @@
 #include "tdeoutput/workers/errand.hpp"
 
+#include "tdeoutput/keys/key_store.hpp"
+
 extern "C" {
 #include "catalog/pg_database.h"
 }
@@ -14,9 +16,26 @@ BackgroundWorker describe_worker(const char* type, const char* function)
     strlcpy(worker.bgw_library_name, "tdeoutput", sizeof worker.bgw_library_name);
     strlcpy(worker.bgw_function_name, function, sizeof worker.bgw_function_name);
     worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-    worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+    worker.bgw_start_time = BgWorkerStart_ConsistentState;
     worker.bgw_restart_time = BGW_NEVER_RESTART;
     return worker;
+}
+
+bool is_needed_here(const ErrandMessage::Question& question)
+{
+    if (!OidIsValid(keys::key_store_oid()))
+        return false;
+    SnapshotData with_open_work;
+    InitDirtySnapshot(with_open_work);
+    Relation store = keys::open_key_store(AccessShareLock);
+    const auto is_wrapped_by_it = [&](const KeyRecord& record) {
+        return record.provider() == question.provider &&
+               (question.name[0] == '\0' ? !record.is_erased()
+                                         : record.principal_name() == question.name.data());
+    };
+    const bool is_needed = !keys::read_keys(store, is_wrapped_by_it, &with_open_work).empty();
+    table_close(store, AccessShareLock);
+    return is_needed;
 }
 
 std::optional<Errand> Errand::start(const ErrandMessage& message)

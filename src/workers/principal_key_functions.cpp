@@ -3,6 +3,7 @@
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/providers/used_names.hpp"
 #include "tdeoutput/workers/errand.hpp"
 
 #include <unistd.h>
@@ -35,8 +36,10 @@ Answer ask(Oid database, const char* name)
 {
     ErrandMessage::Question question{settings::provider_for_new_keys(), {}, false};
     keys::in_utf8(name).copy(question.name.data(), question.name.size() - 1);
+    if (database == MyDatabaseId)
+        return workers::is_needed_here(question) ? Answer::needed : Answer::not_needed;
     const std::optional<workers::Errand> errand =
-        workers::Errand::start({database, false, question});
+        workers::Errand::start({.database = database, .task = question});
     if (!errand)
         return Answer::no_worker;
     const ErrandMessage reply = errand->finish();
@@ -61,6 +64,35 @@ void refuse_to_replace_keyring()
                     errdetail("Database \"%s\" needs a key from it.", NameStr(database.name)),
                     errhint("Restore it, or correct tde_heap.keyring_file. To start a new keyring "
                             "all the same, create an empty file there."));
+}
+
+[[noreturn]] void refuse_name(const char* name, const char* reason)
+{
+    ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+            errmsg("cannot make a second principal key \"%s\"", name), errdetail("%s", reason),
+            errhint("Restore the key to its provider from a backup, or correct the provider's "
+                    "settings. If the key is lost for good, choose another name."));
+    pg_unreachable();
+}
+
+// The provider has lost a key if a database needs one that it lacks. With a second key of that
+// name, restoring the first would ruin whichever database had taken up the second.
+void require_unneeded_name(const char* name)
+{
+    const std::string_view utf8_name = keys::in_utf8(name);
+    bool was_used = false;
+    pg::run_core("could not make a principal key",
+                 [&] { was_used = is_used_name(settings::provider_for_new_keys(), utf8_name); });
+    for (const workers::DatabaseEntry& database : workers::list_databases()) {
+        const Answer answer = ask(database.oid, name);
+        if (answer == Answer::needed)
+            refuse_name(name, psprintf("Database \"%s\" needs the first, which the provider lacks.",
+                                       NameStr(database.name)));
+        if (answer != Answer::not_needed && was_used)
+            refuse_name(name, psprintf("This server has used one that the provider lacks, and "
+                                       "database \"%s\" could not be asked whether it needs it.",
+                                       NameStr(database.name)));
+    }
 }
 
 [[noreturn]] void refuse(const char* name, int sqlstate, const char* reason, const char* remedy)
@@ -107,7 +139,7 @@ Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
 {
     const char* name = key_name_argument(fcinfo, "tde_heap.create_principal_key()");
     refuse_to_replace_keyring();
-    if (!keys::create_principal_key(name))
+    if (!keys::create_principal_key(name, require_unneeded_name))
         ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
     PG_RETURN_VOID();
 }
@@ -116,7 +148,7 @@ Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
 {
     const char* name = key_name_argument(fcinfo, "tde_heap.set_principal_key()");
     refuse_to_replace_keyring();
-    keys::set_principal_key(name);
+    keys::set_principal_key(name, require_unneeded_name);
     PG_RETURN_VOID();
 }
 
@@ -137,6 +169,7 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
     bool was_there = false;
     pg::run_core(what, [&] {
         was_there = settings::key_providers().destroy(settings::provider_for_new_keys(), utf8_name);
+        forget_used_name(settings::provider_for_new_keys(), utf8_name);
     });
     if (!was_there)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),

@@ -14,9 +14,9 @@ namespace {
 
 constexpr const char* digits = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
 
-std::optional<Secret> find(const std::string& keyring, std::string_view name = "main key")
+std::vector<Secret> find(const std::string& keyring, std::string_view name = "main key")
 {
-    return find_keyring_line(bytes_of(keyring), name);
+    return find_keyring_lines(bytes_of(keyring), name);
 }
 
 constexpr ProviderType file = ProviderType::file;
@@ -43,8 +43,9 @@ TEST_CASE("a keyring reads the same however an editor saved it")
         "\xEF\xBB\xBF# note\r\n\r\n" + key + " main key\r\n", "  " + key + "\t main key  \n\n",
         key + " main key\n" + key + " main key\n",
         "000102030405060708090A0B0C0D0E0F101112131415161718191A1B1C1D1E1F main key\n");
-    CHECK(copy_of(required(find(keyring)).bytes()) == hex(key));
-    CHECK_FALSE(find(keyring, "main"));
+    REQUIRE(find(keyring).size() == 1);
+    CHECK(copy_of(find(keyring).front().bytes()) == hex(key));
+    CHECK(find(keyring, "main").empty());
 }
 
 TEST_CASE("a line that is not understood is an error, not a missing key")
@@ -52,9 +53,42 @@ TEST_CASE("a line that is not understood is an error, not a missing key")
     const std::string key = digits;
     const std::string keyring =
         GENERATE_COPY(key.substr(1) + " main key\n", key + "\n", "g" + key.substr(1) + " other\n",
-                      "# note\r" + key + " main key\r", std::string("\xFF\xFE#\0 \0", 6),
-                      key + " main key\n1" + key.substr(1) + " main key\n");
+                      "# note\r" + key + " main key\r", std::string("\xFF\xFE#\0 \0", 6));
     CHECK(cause_of([&] { find(keyring); }) == Cause::source_damaged);
+}
+
+TEST_CASE("wherever a line is cut, the other keys can be read")
+{
+    const Folder folder;
+    const std::string path = folder / "keyring";
+    const std::string intact = std::string(digits) + " main\n";
+    const std::string other = std::string(64, 'f') + " main 2";
+    const Secret key(hex(digits));
+    const KeyRecord record = KeyRecord::wrap(1, Secret(32), {}, file, "main", key);
+    for (std::size_t size = 0; size <= other.size(); ++size) {
+        const std::string cut = other.substr(0, size);
+        for (const std::string& keyring :
+             {std::string(intact).append(cut), std::string(cut).append("\n").append(intact),
+              std::string(intact).append(cut).append(9, '\0')}) {
+            folder.write("keyring", bytes_of(keyring));
+            CHECK(file_provider(path).principal_key_of(record) == key);
+        }
+    }
+}
+
+TEST_CASE("a new keyring is seen to land in a directory, however its path is spelled")
+{
+    const Folder folder;
+    const std::string data = folder / "data";
+    fs::create_directory(data);
+    fs::create_directory_symlink(data, folder / "to data");
+    fs::create_symlink("../outside", data + "/to outside");
+    folder.write("data/empty", {});
+    folder.write("data/in use", bytes_of(digits));
+    for (const char* path : {"data/new", "data/empty", "to data/new", "data/../data/new"})
+        CHECK(would_begin_within(folder / path, data));
+    for (const char* path : {"data/in use", "data/../new", "data/to outside", "data 2"})
+        CHECK_FALSE(would_begin_within(folder / path, data));
 }
 
 TEST_CASE("the file provider makes a key once, privately")
@@ -63,10 +97,12 @@ TEST_CASE("the file provider makes a key once, privately")
     const std::string path = folder / "key ring's";
     const KeyProviders provider = file_provider(path);
     CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::source_unreadable);
-    CHECK(provider.create_if_absent(file, "a"));
+    CHECK_FALSE(provider.has(file, "a"));
+    CHECK(provider.create(file, "a"));
+    CHECK(provider.has(file, "a"));
     const Secret first = provider.fetch(file, "a");
-    CHECK_FALSE(provider.create_if_absent(file, "a"));
-    CHECK(provider.create_if_absent(file, "# \"鍵\""));
+    CHECK_FALSE(provider.create(file, "a"));
+    CHECK(provider.create(file, "# \"鍵\""));
 
     CHECK(provider.fetch(file, "a") == first);
     CHECK_FALSE(provider.fetch(file, "# \"鍵\"") == first);
@@ -80,7 +116,7 @@ TEST_CASE("a name that could forge or hide a line is refused")
     const std::string path = folder / "keyring";
     const std::string name =
         GENERATE(as<std::string>{}, "", " a", "a ", "a\nb", std::string(256, 'x'));
-    CHECK(cause_of([&] { std::ignore = file_provider(path).create_if_absent(file, name); }) ==
+    CHECK(cause_of([&] { std::ignore = file_provider(path).create(file, name); }) ==
           Cause::bad_name);
     CHECK_FALSE(fs::exists(path));
 }
@@ -92,9 +128,9 @@ TEST_CASE("a key added through a link goes to the link's target, after a last li
     fs::create_symlink("real", folder / "link");
     const std::string link = folder / "link";
     const std::string real = folder / "real";
-    CHECK(file_provider(link).create_if_absent(file, "new"));
+    CHECK(file_provider(link).create(file, "new"));
     CHECK(fs::is_symlink(link));
-    CHECK_FALSE(file_provider(real).create_if_absent(file, "new"));
+    CHECK_FALSE(file_provider(real).create(file, "new"));
     CHECK(copy_of(file_provider(real).fetch(file, "old").bytes()) == hex(digits));
 }
 
@@ -109,7 +145,7 @@ TEST_CASE("concurrent writers lose no key")
         for (std::jthread& writer : writers)
             writer = std::jthread([&] {
                 for (int i = 0; i < 25; ++i)
-                    created += provider.create_if_absent(file, std::to_string(i)) ? 1 : 0;
+                    created += provider.create(file, std::to_string(i)) ? 1 : 0;
             });
     }
     CHECK(created == 25);
@@ -121,7 +157,7 @@ TEST_CASE("a keyring that is damaged, too long or no file is left alone")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const auto create = [&] { std::ignore = file_provider(path).create_if_absent(file, "a"); };
+    const auto create = [&] { std::ignore = file_provider(path).create(file, "a"); };
     folder.write("keyring", bytes_of("nonsense"));
     CHECK(cause_of(create) == Cause::source_damaged);
     CHECK(fs::file_size(path) == 8);
@@ -157,7 +193,7 @@ TEST_CASE("the file provider destroys a key once, and no other")
     CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::key_missing);
     CHECK(copy_of(provider.fetch(file, "b").bytes()) == hex(digits));
     CHECK(provider.destroy(file, "b"));
-    CHECK(provider.create_if_absent(file, "b"));
+    CHECK(provider.create(file, "b"));
 }
 
 TEST_CASE("every replaced keyring is overwritten, unless it has another name")
@@ -177,7 +213,7 @@ TEST_CASE("every replaced keyring is overwritten, unless it has another name")
 
     const bool is_destroying = GENERATE(false, true);
     CHECK((is_destroying ? file_provider(path).destroy(file, "a")
-                         : file_provider(path).create_if_absent(file, "b")));
+                         : file_provider(path).create(file, "b")));
     CHECK(rest_of(replaced) == (has_backup ? content : zeros));
     CHECK(rest_of(draft) == zeros);
 }
@@ -212,8 +248,7 @@ TEST_CASE("the wait for another writer of the keyring can be cancelled, and has 
     CHECK(cause_of([&] { std::ignore = cancelled.destroy(file, "a"); }) == Cause::cancelled);
     const KeyProviders hasty =
         file_provider(path, {std::chrono::milliseconds(20), patient.is_cancelled});
-    CHECK_THROWS_WITH(hasty.create_if_absent(file, "a"),
-                      Catch::EndsWith("keyring.lock\" within 20 ms."));
+    CHECK_THROWS_WITH(hasty.create(file, "a"), Catch::EndsWith("keyring.lock\" within 20 ms."));
 }
 
 TEST_CASE("destroying a service's key takes it out of shared memory, even if the call fails")

@@ -17,11 +17,17 @@ std::string_view in_utf8(const char* name);
 // transaction has done so.
 bool try_reserve_principal_key(const char* name);
 
+// Raises an error if a new key must not get that name.
+using NameCheck = void (*)(const char* name);
+
 // Makes the key in the provider, unless it is there. Returns true if it made it.
-bool create_principal_key(const char* name);
+bool create_principal_key(const char* name, NameCheck check_new_name);
 
 // Also rewraps every relation key.
-void set_principal_key(const char* name);
+void set_principal_key(const char* name, NameCheck check_new_name);
+
+// Logs a warning if the provider cannot give the key that this database needs.
+void warn_of_missing_principal_key();
 
 // For a database without one: takes tde_heap.initial_principal_key, or raises an error.
 KeyRecord adopt_initial_principal_key(Relation store);

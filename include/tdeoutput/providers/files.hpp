@@ -37,11 +37,14 @@ inline void require_written(bool succeeded, const char* action, const std::strin
         throw_errno(cause, action, path, errno);
 }
 
-// Empty if there is no such directory.
-std::vector<std::string> files_in(const std::string& directory);
+// Empty if there is no such directory. One that cannot be read is an error.
+std::vector<std::string> files_in(const std::string& directory,
+                                  Cause cause = Cause::source_unreadable);
 
 // Durably, and with its directory if need be. The server's umask decides who may read them.
 void write_new_file(const std::string& path, ConstBytes content);
+// The same, but a crash leaves the old or the new content. For a file with one writer and no key.
+void replace_file(const std::string& path, ConstBytes content);
 
 // Nothing if there is no such file. A file longer than `limit` is refused unread.
 std::optional<Secret> read_file_if_present(const std::string& path, std::size_t limit);
@@ -54,6 +57,9 @@ struct Exposure {
 
 // Neither, for a file that does not exist.
 Exposure exposure_of(const std::string& path, const std::string& directory);
+
+// True if there is nothing at `path` yet, and what is written there would land in `directory`.
+bool would_begin_within(const std::string& path, const std::string& directory);
 
 // Excludes other processes that replace the same file, for a read-modify-write.
 class FileReplacement {

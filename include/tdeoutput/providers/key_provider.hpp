@@ -22,8 +22,11 @@ struct KeyProviders {
     // Always asks the provider. Throws Cause::key_missing if it has no such key.
     [[nodiscard]] Secret fetch(ProviderType type, std::string_view name) const;
 
-    // False if the key was there already. A key is never overwritten.
-    [[nodiscard]] bool create_if_absent(ProviderType type, std::string_view name) const;
+    // Always asks the provider. A keyring that does not exist yet has no key.
+    [[nodiscard]] bool has(ProviderType type, std::string_view name) const;
+
+    // For a name that has() has just denied. False if the key is there by now: none is overwritten.
+    [[nodiscard]] bool create(ProviderType type, std::string_view name) const;
 
     // Removes the key for good, with every version and namesake. False if there is no such key.
     [[nodiscard]] bool destroy(ProviderType type, std::string_view name) const;

@@ -13,13 +13,17 @@ namespace tde::workers {
 
 struct ErrandMessage {
     Oid database;
-    bool is_done; // false after an error
+    bool is_done = false; // stays so after an error
+    // A hash of the error that ended the last worker. The same error is not logged again.
+    uint32 error_hash = 0;
 
-    // Erasure and re-keying.
+    // Erasure and re-keying. On a standby, only the check.
     struct Upkeep {
-        bool has_key_store;
-        int next_visit_ms; // negative if no work is left
-        pg::WideXid awaited_horizon;
+        bool checks_principal_key;
+        bool has_key_store = false;
+        bool is_stuck = false;  // all re-keyings that are left have failed
+        int next_visit_ms = -1; // negative if no work is left
+        pg::WideXid awaited_horizon = pg::no_horizon;
     };
     // Does the database need this principal key or, if the name is empty, any of that provider?
     struct Question {
@@ -29,6 +33,9 @@ struct ErrandMessage {
     };
     std::variant<Upkeep, Question> task;
 };
+
+// Answers for the current database, within a transaction.
+bool is_needed_here(const ErrandMessage::Question& question);
 
 class Errand {
 public:

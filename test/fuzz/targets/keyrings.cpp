@@ -13,24 +13,32 @@ constexpr std::string_view bystander = "other";
 
 void examine_ours(const Buffer& keyring, std::string_view name)
 {
-    std::optional<Secret> found;
-    std::optional<Secret> other;
+    std::vector<Secret> found;
+    std::vector<Secret> other;
     if (!accepts([&] {
             check_principal_name(name);
-            found = find_keyring_line(keyring, name);
-            other = find_keyring_line(keyring, bystander);
+            other = find_keyring_lines(keyring, bystander);
         }))
         return;
-
-    const std::optional<Secret> rest = remove_keyring_lines(keyring, name);
-    require(rest.has_value() == found.has_value(), "what can be found can be removed");
-    const ConstBytes without = rest ? rest->bytes() : keyring;
-    require(!find_keyring_line(without, name), "a removed key is gone");
-
     const Secret key(Buffer(Gcm::key_size, 0xA7));
+    require(name == bystander || find_keyring_lines(add_keyring_line(keyring, name, key).bytes(),
+                                                    bystander) == other,
+            "other keys stay as they were, even beside a damaged line");
+
+    std::optional<Secret> rest;
+    if (!accepts([&] {
+            found = find_keyring_lines(keyring, name);
+            rest = remove_keyring_lines(keyring, name);
+        }))
+        return;
+    require(rest.has_value() != found.empty(), "what can be found can be removed");
+    const ConstBytes without = rest ? rest->bytes() : keyring;
+    require(find_keyring_lines(without, name).empty(), "a removed key is gone");
+
     const Secret extended = add_keyring_line(without, name, key);
-    require(find_keyring_line(extended.bytes(), name) == key, "an added key is found");
-    require(name == bystander || find_keyring_line(extended.bytes(), bystander) == other,
+    found = find_keyring_lines(extended.bytes(), name);
+    require(found.size() == 1 && found.front() == key, "an added key is found");
+    require(name == bystander || find_keyring_lines(extended.bytes(), bystander) == other,
             "other keys stay as they were");
 }
 
