@@ -49,41 +49,62 @@ std::span<Job> find_jobs()
 }
 
 // One table's trouble must not hold up the others. It is logged once, not at each retry.
-void survive_error(const Job& job)
+void survive_error(KeyId key)
 {
     HOLD_INTERRUPTS();
     MemoryContextSwitchTo(TopMemoryContext);
     const ErrorData* error = CopyErrorData();
-    const char* before = last_error_of(job.incoming);
-    note_error(job.incoming, error->detail != nullptr
-                                 ? psprintf("%s. %s", error->message, error->detail)
-                                 : error->message);
-    if (const char* now = last_error_of(job.incoming);
-        before == nullptr || now == nullptr || strcmp(before, now) != 0)
+    if (note_error(key, error->detail != nullptr ? psprintf("%s. %s", error->message, error->detail)
+                                                 : error->message))
         EmitErrorReport();
     AbortOutOfAnyTransaction();
     FlushErrorState();
     RESUME_INTERRUPTS();
 }
 
-void try_step(const Job& job, BufferAccessStrategy strategy, Step& step)
+// False if the transaction has failed.
+template <typename Body>
+bool try_transaction(KeyId key, const Body& body)
 {
-    const int tenth_of_second =
-        settings::rekey_rate > 0 ? settings::rekey_rate / block_kb / 10 : max_blocks_under_lock;
-    step = {Pace::waiting, 0};
+    volatile bool has_succeeded = false;
     PG_TRY();
     {
         StartTransactionCommand();
-        step = take_rekeying_step(job.table, job.keys,
-                                  std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
+        body();
         CommitTransactionCommand();
-        forget_error(job.incoming);
+        forget_error(key);
+        has_succeeded = true;
     }
     PG_CATCH();
     {
-        survive_error(job);
+        survive_error(key);
     }
     PG_END_TRY();
+    return has_succeeded;
+}
+
+// All tables share it, so one call and one error speak for all.
+void require_principal_key(std::span<const Job> jobs)
+{
+    const Oid table = jobs.front().table;
+    const char* name = jobs.size() == 1 ? get_rel_name(table) : nullptr;
+    const KeyRecord& record = incoming_key(jobs.front().keys)->record;
+    pg::run_core(name != nullptr ? psprintf("could not re-key table \"%s.%s\"",
+                                            get_namespace_name(get_rel_namespace(table)), name)
+                                 : "could not re-key this database's tables",
+                 [&] { std::ignore = settings::key_providers().principal_key_of(record); });
+}
+
+Step try_step(const Job& job, BufferAccessStrategy strategy)
+{
+    const int tenth_of_second =
+        settings::rekey_rate > 0 ? settings::rekey_rate / block_kb / 10 : max_blocks_under_lock;
+    Step step{};
+    const bool has_succeeded = try_transaction(job.incoming, [&] {
+        step = take_rekeying_step(job.table, job.keys,
+                                  std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
+    });
+    return has_succeeded ? step : Step{Pace::stuck, 0};
 }
 
 void sleep_until(TimestampTz time)
@@ -107,13 +128,18 @@ Pace advance_rekeyings()
     BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKWRITE);
     CommitTransactionCommand();
 
+    if (jobs.empty())
+        forget_error(all_keys);
+    else if (!try_transaction(all_keys, [&] { require_principal_key(jobs); }))
+        return Pace::stuck;
+
     const TimestampTz start = GetCurrentTimestamp();
     int64 blocks = 0;
     Pace pace = Pace::finished;
     for (const Job& job : jobs) {
-        Step step{has_failed_just_now(job.incoming) ? Pace::waiting : Pace::working, 0};
+        Step step{has_failed_just_now(job.incoming) ? Pace::stuck : Pace::working, 0};
         while (step.pace == Pace::working) {
-            try_step(job, strategy, step);
+            step = try_step(job, strategy);
             blocks += step.blocks;
             if (settings::rekey_rate > 0)
                 sleep_until(start + blocks * block_kb * USECS_PER_SEC / settings::rekey_rate);
@@ -121,7 +147,7 @@ Pace advance_rekeyings()
                 return Pace::working;
         }
         // After a re-keying, there is a key to erase, and perhaps another re-keying in the queue.
-        pace = std::max(pace, step.pace == Pace::finished ? Pace::working : Pace::waiting);
+        pace = std::max(pace, step.pace == Pace::finished ? Pace::working : step.pace);
     }
     return pace;
 }

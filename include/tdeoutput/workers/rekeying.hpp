@@ -5,7 +5,7 @@
 
 namespace tde::workers {
 
-enum class Pace : std::uint8_t { finished, waiting, working };
+enum class Pace : std::uint8_t { finished, stuck, waiting, working };
 
 // Works on the database's re-keyings for about a second, in transactions of its own.
 Pace advance_rekeyings();
@@ -14,9 +14,13 @@ Pace advance_rekeyings();
 // conflicts with no query and no DDL.
 inline constexpr uint16 rekeying_lock_part = 0xFFFF;
 
+// In place of a key, for an error that stops all re-keyings of the database.
+inline constexpr KeyId all_keys = KeyRecord::principal_id;
+
 // Why the re-keying that brings in this key is stuck, or null.
 const char* last_error_of(KeyId key);
-void note_error(KeyId key, const char* message);
+// True if that is news.
+bool note_error(KeyId key, const char* message);
 void forget_error(KeyId key);
 bool has_failed_just_now(KeyId key);
 
