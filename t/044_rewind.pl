@@ -26,6 +26,7 @@ sub new_pair {
     my $primary = encrypted_node('east', conf => keyring_setting('east') . <<'CONF');
 allow_in_place_tablespaces = on
 wal_keep_size = 1GB
+tde_heap.standby_timeout = 0
 tde_heap.rekey_rate = 16kB
 CONF
     my $standby = PostgreSQL::Test::Cluster->new('west');

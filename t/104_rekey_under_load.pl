@@ -13,6 +13,7 @@ use Test::More;
 my $primary = encrypted_node('primary', conf => <<'CONF');
 wal_consistency_checking = all
 tde_heap.rekey_rate = 0
+tde_heap.standby_timeout = 0
 CONF
 my $subscriber = encrypted_node('subscriber', conf => 'wal_receiver_status_interval = 1s');
 my $READ = 'SELECT 1 / (count(*) = 300 AND bool_and(digest = md5(v)))::int FROM t';

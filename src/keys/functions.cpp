@@ -1,8 +1,10 @@
 // The SQL functions that list and guard keys.
 
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/own_horizon.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg/worker_requests.hpp"
 
 extern "C" {
 #include "commands/event_trigger.h"
@@ -30,12 +32,22 @@ const char* name_of(KeyState state)
     }
 }
 
+// Null if the next worker will erase it.
+const char* holders_of_retired(const KeyRecord& record)
+{
+    const char* slots = pg::name_slots_before(MyDatabaseId, keys::needed_until(record));
+    if (slots == nullptr && pg::lacks_workers())
+        return "nothing, but no background worker is free to erase it";
+    return slots;
+}
+
 } // namespace
 
 Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
-    const auto inventory = keys::Inventory::take(GetActiveSnapshot());
+    Snapshot snapshot = GetActiveSnapshot();
+    const auto inventory = pg::sparing_catalogs([&] { return keys::Inventory::take(snapshot); });
     for (const keys::StoredKey& key : inventory.keys()) {
         const KeyRecord& record = key.record;
         const Oid table = inventory.table_of(record);
@@ -45,9 +57,7 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
             {CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
              is_retired ? std::nullopt : std::optional(ObjectIdGetDatum(table)),
              CStringGetTextDatum(is_retired ? "retired" : name_of(record.status().state)),
-             pg::text_or_null(is_retired
-                                  ? pg::name_slots_before(MyDatabaseId, keys::needed_until(record))
-                                  : "table"),
+             pg::text_or_null(is_retired ? holders_of_retired(record) : "table"),
              CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8)),
              CStringGetTextDatum(settings::name_of(record.provider()))});
     }

@@ -25,6 +25,7 @@ char* kmip_key_file = nullptr;
 char* initial_principal_key = nullptr;
 int rekey_rate = 16 << 10;
 int erasure_rate = 32 << 10;
+int standby_timeout = SECS_PER_DAY;
 
 namespace {
 
@@ -192,6 +193,10 @@ void define()
     define_rate("tde_heap.rekey_rate", "How much of a table is re-keyed in a second.", &rekey_rate);
     define_rate("tde_heap.erasure_rate", "How much of the trash is overwritten in a second.",
                 &erasure_rate);
+    DefineCustomIntVariable(
+        "tde_heap.standby_timeout", "How long erasure waits for a standby whose needs are unknown.",
+        "After that, a logical slot on that standby may lose rows.", &standby_timeout,
+        standby_timeout, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, nullptr, nullptr, nullptr);
     MarkGUCPrefixReserved("tde_heap");
 }
 

@@ -15,6 +15,7 @@ struct Fixed {
 };
 
 Fixed* fixed = nullptr;
+PreloadedMemory* preloaded = nullptr;
 std::span<SlotStats> stats;
 
 Size size_for(int slot_count)
@@ -27,6 +28,7 @@ Size size_for(int slot_count)
 void request_shared_memory()
 {
     RequestAddinShmemSpace(size_for(max_replication_slots));
+    RequestAddinShmemSpace(sizeof(PreloadedMemory));
 }
 
 void attach_shared_memory(bool is_preloaded)
@@ -38,7 +40,7 @@ void attach_shared_memory(bool is_preloaded)
     LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
     // The name changes with the layout, since a new library may be loaded without a restart.
     auto* memory =
-        static_cast<char*>(ShmemInitStruct("tdeoutput 1", size_for(slot_count), &exists));
+        static_cast<char*>(ShmemInitStruct("tdeoutput 2", size_for(slot_count), &exists));
     fixed = reinterpret_cast<Fixed*>(memory);
     stats = {reinterpret_cast<SlotStats*>(memory + size_for(0)),
              static_cast<std::size_t>(slot_count)};
@@ -48,7 +50,15 @@ void attach_shared_memory(bool is_preloaded)
         for (SlotStats& slot : stats)
             SpinLockInit(&slot.lock);
     }
+    if (is_preloaded)
+        preloaded = static_cast<PreloadedMemory*>(
+            ShmemInitStruct("tde_heap workers", sizeof(PreloadedMemory), &exists));
     LWLockRelease(AddinShmemInitLock);
+    if (is_preloaded && !exists) {
+        *preloaded = {};
+        SpinLockInit(&preloaded->roster.lock);
+        load_roster();
+    }
 }
 
 SharedKeys& shared_keys() noexcept
@@ -59,6 +69,11 @@ SharedKeys& shared_keys() noexcept
 WorkBoard& work_board() noexcept
 {
     return fixed->board;
+}
+
+PreloadedMemory* preloaded_memory() noexcept
+{
+    return preloaded;
 }
 
 std::span<SlotStats> all_slot_stats() noexcept

@@ -1,36 +1,53 @@
 #include "tdeoutput/pg/slots.hpp"
 
-#include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/standbys.hpp"
 
 namespace tde::pg {
 namespace {
 
-// A confirmed position can move back after a crash, but catalog_xmin is saved before it takes
-// effect. A standby's xmin counts too: until it has replayed a transaction, a new slot there can
-// start before it.
-template <typename Use>
-void for_each_horizon(Oid database, const Use& use)
-{
-    LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
-    for (int i = 0; i < max_replication_slots; ++i) {
-        ReplicationSlot& slot = ReplicationSlotCtl->replication_slots[i];
-        if (!slot.in_use)
-            continue;
-        SpinLockAcquire(&slot.mutex);
-        const bool is_physical = SlotIsPhysical((&slot));
-        const bool matters =
-            (is_physical || slot.data.database == database) && !is_invalidated(slot);
-        const std::array limits{slot.effective_catalog_xmin,
-                                is_physical ? slot.effective_xmin : InvalidTransactionId};
-        SpinLockRelease(&slot.mutex);
+struct Holder {
+    WideXid horizon;
+    const char* kind;
+    const char* name;
+    const char* doubt;
+};
 
-        WideXid horizon = no_horizon;
-        for (const TransactionId limit : limits)
-            if (matters && TransactionIdIsNormal(limit))
-                horizon = std::min(horizon, widen(limit));
-        use(NameStr(slot.data.name), horizon);
+// A slot comes twice if the roster remembers more than the slot itself tells.
+template <typename Use>
+void for_each_holder(Oid database, const Use& use)
+{
+    const std::span<SlotState> slots = list_slots();
+    const std::span<Sender> senders = list_senders();
+    const std::span<Standby> roster = read_roster();
+    const std::span<Standby> standbys = standbys_can_decode() ? roster : roster.first(0);
+
+    for (const SlotState& slot : slots) {
+        if (OidIsValid(slot.database) && slot.database != database)
+            continue;
+        use(Holder{slot.horizon, "slot ", NameStr(slot.name), nullptr});
+        for (const Standby& standby : standbys)
+            if (standby.link == Standby::Link::slot &&
+                strcmp(standby.name.data(), NameStr(slot.name)) == 0)
+                use(Holder{standby.horizon, "slot ", NameStr(slot.name), standby.doubt()});
     }
-    LWLockRelease(ReplicationSlotControlLock);
+    for (const Standby& standby : standbys) {
+        const auto sender = std::ranges::find(senders, standby.pid, &Sender::pid);
+        const WideXid reported = sender != senders.end() ? sender->horizon : no_horizon;
+        if (standby.link == Standby::Link::no_slot)
+            use(Holder{std::min(standby.horizon, reported), "standby ", standby.name.data(),
+                       standby.doubt()});
+        else if (standby.is_inherited() && !RecoveryInProgress())
+            use(standby.link == Standby::Link::sibling
+                    ? Holder{standby.horizon, "standby ", standby.name.data(), standby.doubt()}
+                    : Holder{standby.horizon, "", "other standbys", standby.doubt()});
+    }
+    for (const Sender& sender : senders)
+        if (std::ranges::count(standbys, sender.pid, &Standby::pid) == 0)
+            use(Holder{sender.horizon, "", "a standby without a slot", nullptr});
+
+    pfree(slots.data());
+    pfree(senders.data());
+    pfree(roster.data());
 }
 
 } // namespace
@@ -49,20 +66,24 @@ WideXid widen(TransactionId xid)
 WideXid slot_horizon(Oid database)
 {
     WideXid oldest = no_horizon;
-    for_each_horizon(database,
-                     [&](const char*, WideXid horizon) { oldest = std::min(oldest, horizon); });
+    for_each_holder(database,
+                    [&](const Holder& holder) { oldest = std::min(oldest, holder.horizon); });
     return oldest;
 }
 
 const char* name_slots_before(Oid database, WideXid xid)
 {
-    const char* names = nullptr;
-    for_each_horizon(database, [&](const char* name, WideXid horizon) {
-        if (horizon < xid)
-            names =
-                names != nullptr ? psprintf("%s, slot %s", names, name) : psprintf("slot %s", name);
+    StringInfoData names;
+    initStringInfo(&names);
+    const char* last_named = nullptr;
+    for_each_holder(database, [&](const Holder& holder) {
+        if (holder.horizon >= xid || std::exchange(last_named, holder.name) == holder.name)
+            return;
+        appendStringInfo(&names, "%s%s%s", names.len > 0 ? ", " : "", holder.kind, holder.name);
+        if (holder.doubt != nullptr)
+            appendStringInfo(&names, " (%s)", holder.doubt);
     });
-    return names;
+    return names.len > 0 ? names.data : nullptr;
 }
 
 } // namespace tde::pg

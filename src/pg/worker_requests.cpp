@@ -59,4 +59,13 @@ void wake_launcher()
         SetLatch(launcher);
 }
 
+bool lacks_workers()
+{
+    WorkBoard& board = work_board();
+    SpinLockAcquire(&board.lock);
+    const bool is_lacking = board.launcher == nullptr || board.lacks_worker_slot;
+    SpinLockRelease(&board.lock);
+    return is_lacking && !RecoveryInProgress();
+}
+
 } // namespace tde::pg

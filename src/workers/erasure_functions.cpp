@@ -3,9 +3,11 @@
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/own_horizon.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/worker_requests.hpp"
 #include "tdeoutput/providers/trash.hpp"
+#include "tdeoutput/workers/launcher.hpp"
 #include "tdeoutput/workers/pg_tde_copies.hpp"
 
 extern "C" {
@@ -35,6 +37,16 @@ bool has_trash()
     return found;
 }
 
+// A rotation or a rollback leaves wrapped keys in dead rows, which no listing shows.
+void scrub_dead_rows()
+{
+    if (RecoveryInProgress())
+        return;
+    Relation store = keys::open_key_store(AccessShareLock);
+    keys::scrub_store(store, {});
+    table_close(store, AccessShareLock);
+}
+
 } // namespace
 
 Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
@@ -55,11 +67,18 @@ Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
         AllocSetContextCreate(CurrentMemoryContext, "tde_heap wait", ALLOCSET_DEFAULT_SIZES);
     for (;;) {
         MemoryContext previous = MemoryContextSwitchTo(memory);
-        const bool is_erased =
-            !has_retired_keys() && !has_trash() && !workers::has_pg_tde_copies(MyDatabaseId);
+        const bool is_erased = !pg::sparing_catalogs(has_retired_keys) && !has_trash() &&
+                               !workers::has_pg_tde_copies(MyDatabaseId);
         MemoryContextReset(MemoryContextSwitchTo(previous));
-        if (is_erased || GetCurrentTimestamp() >= deadline)
-            PG_RETURN_BOOL(is_erased);
+        if (is_erased) {
+            scrub_dead_rows();
+            PG_RETURN_BOOL(true);
+        }
+        if (GetCurrentTimestamp() >= deadline) {
+            if (pg::lacks_workers())
+                workers::warn_of_lacking_workers();
+            PG_RETURN_BOOL(false);
+        }
         WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,
                   PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);

@@ -49,14 +49,19 @@ std::uint64_t erase_pg_tde_copies()
 {
     constexpr const char* what = "could not erase a copy of pg_tde's keys";
     auto& files = *pg::make_owned<std::vector<pg_tde::CopyFile>>(CurrentMemoryContext);
-    pg::run_core(what, [&] { files = pg_tde::KeyCopies(pg_tde::key_directory).list(); });
+    Failure failure;
+    bool has_failed =
+        !attempt(failure, [&] { files = pg_tde::KeyCopies(pg_tde::key_directory).list(); });
     std::uint64_t state = 0;
     for (const pg_tde::CopyFile& file : files) {
         if (const pg::WideXid horizon = pg::slot_horizon(file.database); horizon <= file.xid)
             state += horizon + file.xid;
-        else if (Failure failure; !attempt(failure, [&] { shred(file.path); }))
-            pg::report(LOG, failure, what);
+        else
+            has_failed |= !attempt(failure, [&] { shred(file.path); });
     }
+    static bool has_complained = false;
+    if (!std::exchange(has_complained, has_failed) && has_failed)
+        pg::report(WARNING, failure, what);
     return state;
 }
 

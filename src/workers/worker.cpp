@@ -1,12 +1,16 @@
 // A worker stays in its database for about a second. DROP DATABASE and template copies wait five
 // for other sessions to leave, so they never fail for its sake.
 
+#include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/own_horizon.hpp"
 #include "tdeoutput/workers/errand.hpp"
 #include "tdeoutput/workers/rekeying.hpp"
 
 extern "C" {
 #include "catalog/pg_database.h"
+#include "common/hashfn.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -40,46 +44,66 @@ void let_owner_end_us()
     ReleaseSysCache(tuple);
 }
 
+// A database that cannot be opened, such as one that a restore has left out, fails every worker.
+void log_only_new_errors(ErrandMessage& message)
+{
+    static ErrandMessage* shared = &message;
+    static emit_log_hook_type previous = emit_log_hook;
+    emit_log_hook = [](ErrorData* error) {
+        if (shared != nullptr && error->elevel >= ERROR && error->message != nullptr) {
+            const uint32 hash = string_hash(error->message, strlen(error->message) + 1);
+            error->output_to_server = std::exchange(shared->error_hash, hash) != hash;
+        }
+        if (previous != nullptr && error->output_to_server)
+            previous(error);
+    };
+    before_shmem_exit([](int, Datum) { shared = nullptr; }, 0);
+}
+
+// True if the database is ready for re-keying.
+bool look_after_keys(ErrandMessage::Upkeep& report)
+{
+    let_owner_end_us();
+    const Oid store = keys::key_store_oid();
+    if (!OidIsValid(store))
+        return false;
+    report.has_key_store = !RecoveryInProgress();
+    // A key service may take seconds to fail, so the other work gets a visit of its own.
+    if (report.checks_principal_key) {
+        keys::warn_of_missing_principal_key();
+        report.next_visit_ms = report.has_key_store ? 0 : -1;
+        return false;
+    }
+    if (!ConditionalLockRelationOid(store, keys::lock_to_add_keys)) {
+        report.next_visit_ms = retry_ms; // a rotation is under way
+        return false;
+    }
+    pgstat_report_activity(STATE_RUNNING, "erasing retired keys");
+    Relation relation = keys::open_key_store(NoLock);
+    report.awaited_horizon = keys::erase_retired_keys(relation);
+    table_close(relation, NoLock);
+    return true;
+}
+
 void run(ErrandMessage::Upkeep& report)
 {
     StartTransactionCommand();
-    let_owner_end_us();
-    const Oid store = keys::key_store_oid();
-    report = {OidIsValid(store), -1, pg::no_horizon};
-    const bool is_locked =
-        report.has_key_store && ConditionalLockRelationOid(store, keys::lock_to_add_keys);
-    if (is_locked) {
-        pgstat_report_activity(STATE_RUNNING, "erasing retired keys");
-        Relation relation = keys::open_key_store(NoLock);
-        report.awaited_horizon = keys::erase_retired_keys(relation);
-        table_close(relation, NoLock);
-    }
+    const bool is_ready = look_after_keys(report);
     CommitTransactionCommand();
+    if (!is_ready)
+        return;
 
-    if (is_locked) {
-        pgstat_report_activity(STATE_RUNNING, "re-keying");
-        if (const Pace pace = advance_rekeyings(); pace != Pace::finished)
-            report.next_visit_ms = pace == Pace::working ? 0 : retry_ms;
-    } else if (report.has_key_store) {
-        report.next_visit_ms = retry_ms; // a rotation is under way
-    }
+    pgstat_report_activity(STATE_RUNNING, "re-keying");
+    const Pace pace = advance_rekeyings();
+    report.is_stuck = pace == Pace::stuck;
+    if (pace > Pace::stuck)
+        report.next_visit_ms = pace == Pace::working ? 0 : retry_ms;
 }
 
 void run(ErrandMessage::Question& question)
 {
     StartTransactionCommand();
-    if (OidIsValid(keys::key_store_oid())) {
-        SnapshotData with_open_work;
-        InitDirtySnapshot(with_open_work);
-        Relation store = keys::open_key_store(AccessShareLock);
-        const auto is_wrapped_by_it = [&](const KeyRecord& record) {
-            return record.provider() == question.provider &&
-                   (question.name[0] == '\0' ? !record.is_erased()
-                                             : record.principal_name() == question.name.data());
-        };
-        question.is_needed = !keys::read_keys(store, is_wrapped_by_it, &with_open_work).empty();
-        table_close(store, AccessShareLock);
-    }
+    question.is_needed = pg::sparing_catalogs([&] { return is_needed_here(question); });
     CommitTransactionCommand();
 }
 
@@ -95,6 +119,7 @@ void tde_heap_worker_main(Datum segment_handle)
     if (segment == nullptr)
         return; // whoever asked has gone
     auto& message = *static_cast<ErrandMessage*>(dsm_segment_address(segment));
+    log_only_new_errors(message);
     override_settings();
     BackgroundWorkerInitializeConnectionByOid(message.database, InvalidOid,
                                               BGWORKER_BYPASS_ALLOWCONN);

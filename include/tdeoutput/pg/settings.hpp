@@ -30,6 +30,8 @@ extern char* initial_principal_key;
 extern int rekey_rate;
 extern int erasure_rate;
 
+extern int standby_timeout; // in seconds
+
 // These three do not call the server.
 ProviderType provider_for_new_keys() noexcept;
 KeyProviders key_providers() noexcept;

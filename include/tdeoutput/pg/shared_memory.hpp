@@ -2,7 +2,7 @@
 // word of the background work.
 #pragma once
 
-#include "tdeoutput/pg/server.hpp"
+#include "tdeoutput/pg/standbys.hpp"
 #include "tdeoutput/providers/shared_keys.hpp"
 
 extern "C" {
@@ -47,13 +47,6 @@ struct SlotStats {
 };
 
 struct WorkBoard {
-    struct Trouble {
-        std::uint64_t key_id; // of the re-keying
-        Oid database;
-        TimestampTz time;
-        std::array<char, 500> message;
-    };
-
     // Goes up when some table has another key for its writes.
     std::atomic<std::uint64_t> write_key_epoch;
 
@@ -62,7 +55,20 @@ struct WorkBoard {
     // Databases that ask for a worker. A count beyond the array's size stands for all.
     std::size_t request_count;
     std::array<Oid, 64> requests;
-    std::array<Trouble, 16> troubles;
+    bool lacks_worker_slot;
+};
+
+struct Trouble {
+    std::uint64_t key_id; // of the re-keying
+    Oid database;
+    TimestampTz time;
+    std::array<char, 500> message;
+};
+
+// What only the background workers write. The server's spare memory has no room for it.
+struct PreloadedMemory {
+    Roster roster;
+    std::array<Trouble, 128> troubles; // under the work board's lock
 };
 
 // While preloading only.
@@ -73,6 +79,8 @@ void attach_shared_memory(bool is_preloaded);
 
 SharedKeys& shared_keys() noexcept;
 WorkBoard& work_board() noexcept;
+// Null without the preload.
+PreloadedMemory* preloaded_memory() noexcept;
 // In the order of the server's slots.
 std::span<SlotStats> all_slot_stats() noexcept;
 

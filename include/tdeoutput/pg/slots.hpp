@@ -1,4 +1,4 @@
-// Which transactions the server's replication slots may still decode.
+// Which transactions the replication slots of the server and of its standbys may still decode.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"
@@ -14,9 +14,10 @@ WideXid next_xid();
 WideXid widen(TransactionId xid);
 
 // No slot that matters to the database decodes a transaction below this, even after a crash.
+// 0 while a standby's horizon is unknown.
 WideXid slot_horizon(Oid database);
 
-// The slots whose horizon is below `xid`, as a phrase. Null if there is none.
+// The slots and standbys whose horizon is below `xid`, as a phrase. Null if there is none.
 const char* name_slots_before(Oid database, WideXid xid);
 
 } // namespace tde::pg

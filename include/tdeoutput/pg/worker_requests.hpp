@@ -15,4 +15,7 @@ void request_worker_after(Outcome outcome);
 // For work that is in no database.
 void wake_launcher();
 
+// True on a primary whose max_worker_processes leaves no room for the launcher, or for its worker.
+bool lacks_workers();
+
 } // namespace tde::pg
