@@ -55,7 +55,7 @@ void attach_shared_memory(bool is_preloaded)
             ShmemInitStruct("tde_heap workers", sizeof(PreloadedMemory), &exists));
     LWLockRelease(AddinShmemInitLock);
     if (is_preloaded && !exists) {
-        *preloaded = {};
+        new (preloaded) PreloadedMemory();
         SpinLockInit(&preloaded->roster.lock);
         load_roster();
     }

@@ -15,7 +15,7 @@ struct Standby {
         unknown = 'u', // stands for all that we cannot name
     };
 
-    Link link;
+    Link link = Link::unknown;
     ClientName name;
     ClientName client; // empty until it has connected
     bool has_streamed; // false for a slot that nobody is known to have used

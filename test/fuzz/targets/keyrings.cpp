@@ -6,6 +6,8 @@
 #include "tdeoutput/formats/keyring.hpp"
 #include "tdeoutput/formats/pg_tde_kept.hpp"
 
+#include <utility>
+
 namespace tde::fuzz {
 namespace {
 
@@ -32,7 +34,7 @@ void examine_ours(const Buffer& keyring, std::string_view name)
         }))
         return;
     require(rest.has_value() != found.empty(), "what can be found can be removed");
-    const ConstBytes without = rest ? rest->bytes() : keyring;
+    const ConstBytes without = rest ? std::as_const(*rest).bytes() : keyring;
     require(find_keyring_lines(without, name).empty(), "a removed key is gone");
 
     const Secret extended = add_keyring_line(without, name, key);
