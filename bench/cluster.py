@@ -114,7 +114,7 @@ class Cluster:
             *COMMON_SETTINGS,
             f"port = {port}",
             f"shared_preload_libraries = '{side.preload}'",
-            "tde_heap.keyring_file = 'tde_heap.keyring'",
+            "tde_heap.keyring_file = '../tde_heap.keyring'",
             *(options.SETTINGS if side.preload else ()),
         ]
         shutil.rmtree(self.directory, ignore_errors=True)

@@ -79,6 +79,8 @@ subtest "pg_tde's keys" => sub {
 subtest "tde_heap's keys" => sub {
     my $inside = $node->data_dir . '/ours';
 
+    write_file($inside, "# in use\n");
+    chmod oct 600, $inside;
     set('tde_heap.keyring_file' => "'ours'");
     sql('CREATE EXTENSION tde_heap');
     mends(no_principal_key => 'tde_heap: ', "SELECT tde_heap.set_principal_key('main')");

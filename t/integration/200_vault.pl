@@ -94,8 +94,12 @@ subtest 'destroying keys' => sub {
 };
 
 subtest 'calls' => sub {
+    my $calls = $vault->calls + 1;    # the server's check at its start
     $node->restart;
-    my $calls = $vault->calls;
+    for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default) {
+        last if $vault->calls >= $calls;
+        sql('SELECT pg_sleep(0.1)');
+    }
     backlog_is_read($slot, 'a slot reads after a restart');
     is($vault->calls, $calls + 1, 'with one call');
     sql('SELECT sum(length(v)) FROM t; CREATE TABLE u USING tde_heap AS SELECT 1; DROP TABLE u');

@@ -48,10 +48,9 @@ TEST_CASE("a keyring at its limit is read, and takes no more keys until one is d
     const std::string last_line = "\n" + std::string(64, '7') + " a\n";
     folder.write("keyring",
                  bytes_of(std::string(16 * megabyte - last_line.size(), '#') + last_line));
-    CHECK_THROWS_WITH(providers.create_if_absent(ProviderType::file, "b"),
-                      Catch::EndsWith("is full."));
+    CHECK_THROWS_WITH(providers.create(ProviderType::file, "b"), Catch::EndsWith("is full."));
     CHECK(providers.destroy(ProviderType::file, "a"));
-    CHECK(providers.create_if_absent(ProviderType::file, "b"));
+    CHECK(providers.create(ProviderType::file, "b"));
 }
 
 TEST_CASE("a file of pg_tde over its limit is refused unread")

@@ -10,6 +10,7 @@
 extern "C" {
 #include "access/toast_internals.h"
 #include "commands/tablecmds.h"
+#include "replication/message.h"
 #include "replication/slot.h"
 #include "storage/smgr.h"
 #include "utils/acl.h"
@@ -120,6 +121,23 @@ inline bool has_locked_exclusively(Oid relation)
     return LockHeldByMe(&tag, AccessExclusiveLock, false);
 #else
     return LockHeldByMe(&tag, AccessExclusiveLock);
+#endif
+}
+
+inline constexpr bool has_decoding_on_standbys = PG_VERSION_NUM >= 160000;
+
+#if PG_VERSION_NUM >= 160000
+inline constexpr auto backend_status_at = pgstat_get_local_beentry_by_index;
+#else
+inline constexpr auto backend_status_at = pgstat_fetch_stat_local_beentry;
+#endif
+
+inline XLogRecPtr log_nontransactional_message(const char* prefix, const char* text)
+{
+#if PG_VERSION_NUM >= 170000
+    return LogLogicalMessage(prefix, text, strlen(text), false, false);
+#else
+    return LogLogicalMessage(prefix, text, strlen(text), false);
 #endif
 }
 
