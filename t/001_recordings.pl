@@ -3,11 +3,10 @@ use strict;
 use warnings;
 
 use Pgoutput qw(applied);
-use Recording qw(require_recording set_ups start_recording recorded_slots twin_lines as_twin);
+use Recording qw(set_ups start_recording recorded_slots twin_lines as_twin);
 use Test::More;
 use Twins qw(is_stream);
 
-require_recording();
 local $ENV{PGUSER} = 'postgres';
 
 my %SPILL = (logical_decoding_work_mem => '64kB');

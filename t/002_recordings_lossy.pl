@@ -4,12 +4,11 @@ use strict;
 use warnings;
 
 use Pgoutput qw(applied);
-use Recording qw(require_recording set_ups start_recording recorded_slots as_twin);
+use Recording qw(set_ups start_recording recorded_slots as_twin);
 use Test::More;
 use Twins qw(is_stream);
 use Undecodable qw(follow_hints);
 
-require_recording();
 local $ENV{PGUSER} = 'postgres';
 
 my $LSN = qr{[0-9A-F]+/[0-9A-F]+};

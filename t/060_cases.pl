@@ -1,4 +1,5 @@
-# Each script in the shared folder's cases/ gives the same stream on tde_heap as on heap.
+# Each script in t/cases/ gives the same stream on tde_heap as on heap. They are modelled on faults
+# of other decoders and encrypted heaps, and each is decoded only after its end, so the slot lags.
 use strict;
 use warnings;
 
@@ -8,13 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Twins;
 
-my @scripts = defined $ENV{TDEOUTPUT_SHARED} ? glob "$ENV{TDEOUTPUT_SHARED}/cases/*.sql" : ();
-if (!@scripts) {
-    my $reason = 'there is no cases/*.sql in the folder that TDEOUTPUT_SHARED names';
-    croak $reason if $ENV{TDEOUTPUT_NO_SKIPS};
-    plan skip_all => $reason;
-}
-
+my @scripts = glob 't/cases/*.sql' or croak 'there is no script in t/cases';
 my $twins = Twins->new('tde_heap');
 for my $script (@scripts) {
     my $name = basename($script);

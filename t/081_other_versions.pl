@@ -1,4 +1,5 @@
-# The subscription of docs/consumers.md, on a stock server of each of PEER_VERSIONS.
+# The subscription of docs/consumers.md, on a stock server of each of PEER_VERSIONS, or else of
+# the publisher's version.
 use strict;
 use warnings;
 
@@ -11,18 +12,21 @@ use File::Basename qw(dirname);
 use Formats qw(encrypted_formats);
 use Nodes qw(major_version);
 use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
 use Replicas qw(same_rows);
 use Sources qw(source_node);
 use Test::More;
 
-my @peers = sort map { /^PG_BINDIR_(\d+)$/ } keys %ENV;
-plan skip_all => 'PEER_VERSIONS names no version' if !@peers && !$ENV{TDEOUTPUT_NO_SKIPS};
-ok(scalar @peers, 'PEER_VERSIONS names a version');
+my %bindirs = map { /^PG_BINDIR_(\d+)$/ ? ($1 => $ENV{$_}) : () } keys %ENV;
+if (!%bindirs) {
+    my ($own) = run_command([qw(pg_config --version --bindir)]);
+    %bindirs = $own =~ /^\D+(\d+).*\n(.+)/ or BAIL_OUT("pg_config printed $own");
+}
 
 sub new_subscriber {
     my ($version) = @_;
     my $node = PostgreSQL::Test::Cluster->new("subscriber_$version",
-        install_path => dirname($ENV{"PG_BINDIR_$version"}));
+        install_path => dirname($bindirs{$version}));
 
     $node->init(allows_streaming => 1, extra => [ '--no-locale', '--encoding=UTF8' ]);
     $node->append_conf('postgresql.conf', <<'CONF');
@@ -90,7 +94,7 @@ sub replicate {
     return;
 }
 
-my @subscribers = map { new_subscriber($_) } @peers;
+my @subscribers = map { new_subscriber($_) } sort keys %bindirs;
 for my $format (encrypted_formats()) {
     my $publisher = source_node($format, 'logical_decoding_work_mem = 64kB');
     replicate($publisher, $_) for @subscribers;

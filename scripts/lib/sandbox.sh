@@ -43,6 +43,10 @@ chosen_pg_config() {
     fi
 }
 
+major_of() {
+    "$1" --version | grep -oP '^\D+\K\d+'
+}
+
 # Runs make, one at a time for each checkout, since the linked library has a single name.
 build() {
     mkdir -p obj

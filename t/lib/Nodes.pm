@@ -14,10 +14,10 @@ our @EXPORT_OK = qw(new_node new_standby major_version has_lz4);
 
 my $run_program = \&PostgreSQL::Test::Utils::system_or_bail;
 
-# Copying a cluster takes a tenth of initdb's time, and these TAP modules know no templates.
+# Copying a cluster takes a tenth of initdb's time, and version 15's TAP modules know no templates.
 sub _run_with_template {
     my @command = @_;
-    return $run_program->(@command) if $command[0] ne 'initdb';
+    return $run_program->(@command) if "@command" !~ /^initdb -D /;
 
     my (undef, undef, $data, @options) = @command;
     my $template = "$PostgreSQL::Test::Utils::tmp_check/template" . join('', @options) =~ s/\W/_/gr;

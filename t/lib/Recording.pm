@@ -1,4 +1,4 @@
-# Data directories that the real pg_tde wrote, from the folder that TDEOUTPUT_SHARED names.
+# Data directories that the real pg_tde wrote, which t/recordings/README.md describes.
 #
 # Every step in them ran on schema "enc" and then on its heap twin in schema "plain". Their
 # superuser is "postgres", so a test sets PGUSER.
@@ -12,22 +12,10 @@ use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Slot;
-use Test::More;
 
-our @EXPORT_OK = qw(require_recording set_ups start_recording recorded_slots twin_lines as_twin);
+our @EXPORT_OK = qw(set_ups start_recording recorded_slots twin_lines as_twin);
 
 my %ESCAPES = (b => "\b", f => "\f", n => "\n", r => "\r", t => "\t", v => "\013", '\\' => '\\');
-
-# Skips the whole test, with the reason, where it cannot apply.
-sub require_recording {
-    if (!defined $ENV{TDEOUTPUT_SHARED}) {
-        my $reason = 'no folder "shared" beside the checkout, and TDEOUTPUT_SHARED names none';
-        croak $reason if $ENV{TDEOUTPUT_NO_SKIPS};
-        plan skip_all => $reason;
-    }
-    plan skip_all => 'the recordings are of PostgreSQL 16 and 17' if _major() !~ /^1[67]$/;
-    return;
-}
 
 # Each value of shared_preload_libraries, with the slots that must decrypt under it.
 sub set_ups {
@@ -92,7 +80,7 @@ sub _major { return _pg_config('--version') =~ s/^\D+(\d+).*/$1/r }
 
 sub _file {
     my ($suffix) = @_;
-    return "$ENV{TDEOUTPUT_SHARED}/pg_tde/recordings/pg" . _major() . $suffix;
+    return 't/recordings/pg' . _major() . $suffix;
 }
 
 1;
