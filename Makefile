@@ -1,5 +1,7 @@
-# These goals install what they need, so they must work where there is no pg_config yet.
-SCRIPTED_GOALS = bench deb demo dist fuzz lint soak test test-install test-integration test-sanitized
+# Each of these goals is a script. Most install what they need, so they must work where there is no
+# pg_config yet. scripts/installcheck says why it replaces the rule of PGXS.
+SCRIPTED_GOALS = bench deb demo dist fuzz installcheck lint soak test test-assertions test-install \
+	test-integration test-sanitized
 
 ifneq ($(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)),)
 
