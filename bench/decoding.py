@@ -19,7 +19,7 @@ from .consumers import (
     SqlFunction,
     Subscriber,
 )
-from .pairs import Speed, Target, alternate, beside
+from .pairs import Speed, alternate, beside
 from .report import Report
 
 
@@ -28,7 +28,6 @@ class Workload:
     title: str
     backlog: Backlog
     size: int
-    target: Target | None = None
     consumer: type[Consumer] = Recvlogical
     plugin: Plugin = PGOUTPUT
     peer: Plugin | None = None
@@ -41,21 +40,17 @@ HUGE = (backlogs.ONE_TRANSACTION, 5_000_000)
 
 # Neighbours with the same backlog share one load of it.
 WORKLOADS = {
-    "rows": Workload("Six-column rows, 1,000 to a transaction", *ROWS, Target(3, 5)),
-    "sql": Workload("SQL decoding functions", *ROWS, Target(0.9, 1.2), SqlFunction),
-    "subscriber": Workload("A native subscriber catching up", *ROWS, None, Subscriber, pairs=3),
+    "rows": Workload("Six-column rows, 1,000 to a transaction", *ROWS, pairs=25),
+    "sql": Workload("SQL decoding functions", *ROWS, SqlFunction, pairs=25),
+    "subscriber": Workload("A native subscriber catching up", *ROWS, Subscriber, pairs=3),
     "wal2json": Workload("Six-column rows, against wal2json", *ROWS, peer=WAL2JSON, pairs=3),
-    "single": Workload("One row to a transaction", backlogs.SINGLE_ROWS, 100_000, Target(1.3, 2)),
-    "mix": Workload("pgbench's mix, 8 clients", backlogs.PGBENCH, 32_000, Target(1.5, 2.5)),
-    "toast": Workload("100 kB TOAST values", backlogs.TOAST, 3000, Target(0.9, 1.2)),
-    "spilled": Workload("One huge transaction, spilled", *HUGE, Target(2, 3), pairs=2),
-    "streamed": Workload(
-        "One huge transaction, streamed", *HUGE, Target(2, 3), plugin=STREAMING, pairs=2
-    ),
-    "unpublished": Workload(
-        "Nine rows in ten unpublished", backlogs.MOSTLY_UNPUBLISHED, 1_000_000, Target(1.5, 3)
-    ),
-    "plain": Workload("Plain tables, library preloaded", *ROWS, Target(1, 3), sides=(PRELOADED,)),
+    "single": Workload("One row to a transaction", backlogs.SINGLE_ROWS, 100_000),
+    "mix": Workload("pgbench's mix, 8 clients", backlogs.PGBENCH, 32_000),
+    "toast": Workload("100 kB TOAST values", backlogs.TOAST, 3000),
+    "spilled": Workload("One huge transaction, spilled", *HUGE, pairs=2),
+    "streamed": Workload("One huge transaction, streamed", *HUGE, plugin=STREAMING, pairs=2),
+    "unpublished": Workload("Nine rows in ten unpublished", backlogs.MOSTLY_UNPUBLISHED, 1_000_000),
+    "plain": Workload("Plain tables, library preloaded", *ROWS, sides=(PRELOADED,)),
 }
 
 
@@ -80,7 +75,6 @@ def _measure(workload: Workload, servers: Sequence[Loaded], report: Report) -> N
         speed = Speed(
             workload.title,
             server.cluster.side.name,
-            workload.target,
             [drain.seconds for drain in stock],
             [drain.seconds for drain in own],
         )

@@ -20,18 +20,11 @@ def alternate(measures: Sequence[Callable[[], Sample]], pairs: int) -> list[list
 
 
 @dataclass(frozen=True)
-class Target:
-    reach: float
-    aim: float
-
-
-@dataclass(frozen=True)
 class Speed:
     """One side's throughput in each pair, as a multiple of the baseline's."""
 
     title: str
     side: str
-    target: Target | None
     baseline_seconds: Sequence[float]
     seconds: Sequence[float]
 
@@ -40,13 +33,11 @@ class Speed:
         return [base / own for base, own in zip(self.baseline_seconds, self.seconds, strict=True)]
 
     def cells(self) -> dict[str, str]:
-        target = self.target
         return {
             "Workload": self.title,
             "Tables": self.side,
             "Speed": f"**{median(self.ratios):.2f}×**",
             "Spread": f"{min(self.ratios):.2f}–{max(self.ratios):.2f}",
-            "Reach, aim": f"{target.reach:g}×, {target.aim:g}×" if target else "",
         }
 
 

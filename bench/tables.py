@@ -10,7 +10,7 @@ from pathlib import Path
 from . import options
 from .backlogs import COLUMNS, fill_payments, six_columns
 from .cluster import STOCK, TDE_HEAP, BenchError, Cluster, clusters, wait_until
-from .pairs import Speed, Target, alternate, beside
+from .pairs import Speed, alternate, beside
 from .report import Report
 
 CLIENTS = 4
@@ -23,7 +23,6 @@ class Workload:
 
     title: str
     size: int
-    target: Target
     prepare: Callable[[Cluster, int], None]
     run: Callable[[Cluster, int], float]
 
@@ -85,7 +84,7 @@ def measure_rekeying(names: Sequence[str], report: Report) -> None:
         rates = beside([size / s for s in own], [size / s for s in base], 0)
         report.add_speed(
             "Re-keying",
-            Speed("pgbench beside a re-keying", TDE_HEAP.name, Target(0.8, 0.9), base, own),
+            Speed("pgbench beside a re-keying", TDE_HEAP.name, base, own),
             {"Transactions a second": rates},
         )
 
@@ -94,21 +93,17 @@ WORKLOADS = {
     "read_write": Workload(
         "pgbench read-write",
         8000,
-        Target(0.85, 0.95),
         _initialize_pgbench,
         partial(_pgbench, "tpcb-like"),
     ),
     "select_only": Workload(
         "pgbench select-only",
         60_000,
-        Target(0.9, 0.97),
         _initialize_pgbench,
         partial(_pgbench, "select-only"),
     ),
-    "copy": Workload("COPY", 500_000, Target(0.6, 0.8), _write_copy_file, _copy),
-    "scan": Workload(
-        "Sequential scan summing one column", 1_000_000, Target(0.3, 0.5), _fill_buffers, _scan
-    ),
+    "copy": Workload("COPY", 500_000, _write_copy_file, _copy),
+    "scan": Workload("Sequential scan summing one column", 1_000_000, _fill_buffers, _scan),
 }
 
 
@@ -125,6 +120,6 @@ def measure(names: Sequence[str], report: Report) -> None:
         rates = beside([size / s for s in own], [size / s for s in heap], 0)
         report.add_speed(
             "Tables",
-            Speed(workload.title, TDE_HEAP.name, workload.target, heap, own),
+            Speed(workload.title, TDE_HEAP.name, heap, own),
             {"Transactions or rows a second": rates},
         )
