@@ -89,8 +89,5 @@ upgrades($same, '--link');
 
 my @older = grep { $_ < $same->pg_version->major } map { /^PG_BINDIR_(\d+)$/ } sort keys %ENV;
 upgrades(stopped_node("v$_", install_path => dirname($ENV{"PG_BINDIR_$_"}))) for @older;
-SKIP: {
-    skip 'PEER_VERSIONS names no older version to upgrade from', 1 if !@older;
-}
 
 done_testing();

@@ -154,9 +154,6 @@ start_slow_rekeying($primary);
 backup_while_keys_change();
 make_history();
 point_in_time();
-SKIP: {
-    skip 'incremental backups came with 17', 1 if !$has_incremental_backups;
-    combined_increments();
-}
+combined_increments() if $has_incremental_backups;
 
 done_testing();

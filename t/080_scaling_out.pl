@@ -96,9 +96,6 @@ SQL
 }
 
 split_by_row_filter();
-SKIP: {
-    skip 'standbys decode from 16 on', 1 if major_version($sources->node('heap')) < 16;
-    decode_on_standbys();
-}
+decode_on_standbys() if major_version($sources->node('heap')) >= 16;
 
 done_testing();
