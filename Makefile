@@ -19,8 +19,8 @@ MODULEDIR = extension
 DATA = $(wildcard extension/*.control extension/*.sql)
 EXTRA_CLEAN = log test/pg_tde/obj test/pg_tde/pg_tde.so
 
-CORE_SOURCES = $(wildcard $(patsubst %,src/%/*.cpp,core crypto formats providers))
-GLUE_SOURCES = $(filter-out $(CORE_SOURCES),$(wildcard src/*.cpp src/*/*.cpp))
+CORE_SOURCES = $(wildcard src/core/*/*.cpp src/*/core/*.cpp)
+GLUE_SOURCES = $(filter-out $(CORE_SOURCES),$(wildcard src/*.cpp src/*/*.cpp src/*/*/*.cpp))
 
 SERVER_HEADER = tdeoutput/pg/server.hpp
 TOP = .

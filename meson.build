@@ -14,8 +14,8 @@ endforeach
 # `meson setup --reconfigure`.
 sources = {}
 foreach part, patterns : {
-  'core': 'src/{core,crypto,formats,providers}/*.cpp',
-  'glue': 'src/*.cpp src/!(core|crypto|formats|providers)/*.cpp',
+  'core': 'src/core/*/*.cpp src/*/core/*.cpp',
+  'glue': 'src/*.cpp src/!(core)/*.cpp src/!(core)/!(core)/*.cpp',
   'extension': 'extension/*.{control,sql}',
   'stand_in': 'test/pg_tde/*.cpp',
   'unit': 'test/unit/*.cpp',

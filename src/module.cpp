@@ -1,21 +1,21 @@
 // What the server calls when it loads the library.
 
+#include "tdeoutput/decode/capture/intercept.hpp"
 #include "tdeoutput/decode/handler_lock.hpp"
-#include "tdeoutput/decode/intercept.hpp"
-#include "tdeoutput/decode/pg_tde_format.hpp"
-#include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/decode/send/publications.hpp"
+#include "tdeoutput/erasure/commands.hpp"
 #include "tdeoutput/heap/default_method.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
+#include "tdeoutput/jobs/launcher.hpp"
 #include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/pg/server.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
-#include "tdeoutput/workers/commands.hpp"
-#include "tdeoutput/workers/launcher.hpp"
-#include "tdeoutput/workers/pg_tde_copies.hpp"
+#include "tdeoutput/pg_tde/format.hpp"
+#include "tdeoutput/pg_tde/freed_keys.hpp"
 
 extern "C" {
 #include "replication/output_plugin.h"

@@ -1,6 +1,6 @@
 #include "tdeoutput/decode/stream.hpp"
 
-#include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/core/crypto/secret.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
 namespace tde::decode {

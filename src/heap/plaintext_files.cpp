@@ -1,12 +1,12 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 
+#include "tdeoutput/core/io/trash.hpp"
+#include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/worker_requests.hpp"
-#include "tdeoutput/providers/trash.hpp"
 
 namespace tde::heap {
 namespace {

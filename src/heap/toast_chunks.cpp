@@ -4,8 +4,8 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/old_value_log.hpp"
 #include "tdeoutput/pg/pages.hpp"
+#include "tdeoutput/sealed/old_value_log.hpp"
 
 extern "C" {
 #include "access/toast_internals.h"

@@ -4,7 +4,7 @@
 #include "tdeoutput/heap/toast.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/old_value_log.hpp"
+#include "tdeoutput/sealed/old_value_log.hpp"
 
 extern "C" {
 #include "utils/datum.h"

@@ -1,10 +1,10 @@
 // The SQL functions that list and guard keys.
 
+#include "tdeoutput/horizon/own_horizon.hpp"
+#include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/retirement.hpp"
-#include "tdeoutput/pg/own_horizon.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/worker_requests.hpp"
 
 extern "C" {
 #include "commands/event_trigger.h"

@@ -1,10 +1,10 @@
 #include "tdeoutput/keys/key_store.hpp"
 
+#include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/pages.hpp"
 #include "tdeoutput/pg/rows.hpp"
-#include "tdeoutput/pg/worker_requests.hpp"
 
 extern "C" {
 #include "catalog/dependency.h"

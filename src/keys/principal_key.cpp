@@ -1,11 +1,11 @@
 #include "tdeoutput/keys/principal_key.hpp"
 
+#include "tdeoutput/core/io/files.hpp"
+#include "tdeoutput/core/providers/used_names.hpp"
 #include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/providers/files.hpp"
-#include "tdeoutput/providers/used_names.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"

@@ -1,12 +1,12 @@
 // Those findings of tdeoutput.check() that SQL cannot make.
 
-#include "tdeoutput/decode/key_evidence.hpp"
+#include "tdeoutput/core/io/files.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/providers/files.hpp"
-#include "tdeoutput/providers/pg_tde_key_finder.hpp"
+#include "tdeoutput/pg_tde/core/key_finder.hpp"
+#include "tdeoutput/pg_tde/key_evidence.hpp"
 
 extern "C" {
 #include "commands/extension.h"

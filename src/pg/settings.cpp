@@ -1,6 +1,6 @@
 #include "tdeoutput/pg/settings.hpp"
 
-#include "tdeoutput/core/text.hpp"
+#include "tdeoutput/core/base/text.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
 
 extern "C" {

@@ -6,8 +6,7 @@ SANITIZERS = address,undefined
 FLAGS = -std=c++20 -O1 -gline-tables-only -Wall -Wextra $(if $(filter 1,$(WERROR)),-Werror) \
 	-Iinclude -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all
 
-CORE = $(patsubst %.cpp,obj/fuzz/%.o,$(wildcard src/core/*.cpp src/crypto/*.cpp src/formats/*.cpp) \
-	$(patsubst %,src/providers/%.cpp,network pg_tde_history vault) test/fuzz/driver.cpp)
+CORE = $(patsubst %.cpp,obj/fuzz/%.o,$(wildcard src/core/*/*.cpp src/*/core/*.cpp) test/fuzz/driver.cpp)
 
 obj/fuzz/bin/%: obj/fuzz/test/fuzz/targets/%.o $(CORE)
 	@mkdir -p $(@D)
@@ -18,4 +17,4 @@ obj/fuzz/%.o: %.cpp test/fuzz/Makefile
 	$(CLANG) $(FLAGS) -fsanitize=fuzzer-no-link,$(SANITIZERS) -MD -MP -c -o $@ $<
 
 .SECONDARY:
--include $(wildcard obj/fuzz/src/*/*.d obj/fuzz/test/fuzz/*.d obj/fuzz/test/fuzz/*/*.d)
+-include $(wildcard obj/fuzz/src/*/*/*.d obj/fuzz/test/fuzz/*.d obj/fuzz/test/fuzz/*/*.d)

@@ -1,7 +1,7 @@
 // What a fuzz target defines, and what the targets share. No target opens a file or a connection.
 #pragma once
 
-#include "tdeoutput/core/failure.hpp"
+#include "tdeoutput/core/base/failure.hpp"
 
 #include <algorithm>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "tdeoutput/formats/chunks.hpp"
+#include "tdeoutput/core/formats/chunks.hpp"
 
 #include "support.hpp"
 

@@ -1,7 +1,7 @@
-#include "tdeoutput/formats/envelope.hpp"
+#include "tdeoutput/core/formats/envelope.hpp"
 
 #include "support.hpp"
-#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/core/formats/key_record.hpp"
 
 #include <openssl/evp.h>
 #include <set>

@@ -1,8 +1,8 @@
-#include "tdeoutput/formats/keyring.hpp"
+#include "tdeoutput/core/providers/keyring_lines.hpp"
 
 #include "support.hpp"
-#include "tdeoutput/providers/files.hpp"
-#include "tdeoutput/providers/key_provider.hpp"
+#include "tdeoutput/core/io/files.hpp"
+#include "tdeoutput/core/providers/key_provider.hpp"
 
 #include <thread>
 

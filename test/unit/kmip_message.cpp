@@ -1,4 +1,4 @@
-#include "tdeoutput/formats/kmip_message.hpp"
+#include "tdeoutput/core/providers/kmip_message.hpp"
 
 #include "support.hpp"
 

@@ -1,9 +1,9 @@
 // The known answers were written by pg_tde 1.0.0-beta2 on PostgreSQL 17.
 
-#include "tdeoutput/formats/pg_tde_cipher.hpp"
+#include "tdeoutput/pg_tde/core/cipher.hpp"
 
 #include "support.hpp"
-#include "tdeoutput/formats/pg_tde_keys.hpp"
+#include "tdeoutput/pg_tde/core/key_files.hpp"
 
 using namespace tde;
 using namespace tde::test;

@@ -1,4 +1,4 @@
-#include "tdeoutput/formats/pg_tde_kept.hpp"
+#include "tdeoutput/pg_tde/core/copy_format.hpp"
 
 #include "support.hpp"
 

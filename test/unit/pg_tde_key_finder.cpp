@@ -1,4 +1,4 @@
-#include "tdeoutput/providers/pg_tde_key_finder.hpp"
+#include "tdeoutput/pg_tde/core/key_finder.hpp"
 
 #include "support.hpp"
 

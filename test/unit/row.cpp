@@ -1,4 +1,4 @@
-#include "tdeoutput/formats/row.hpp"
+#include "tdeoutput/core/formats/row.hpp"
 
 #include "support.hpp"
 

@@ -1,4 +1,4 @@
-#include "tdeoutput/providers/shared_keys.hpp"
+#include "tdeoutput/core/providers/shared_keys.hpp"
 
 #include "support.hpp"
 

@@ -1,9 +1,9 @@
 // The limits for files that docs/key-providers.md states. Those for replies need a server.
 
 #include "support.hpp"
-#include "tdeoutput/providers/key_provider.hpp"
-#include "tdeoutput/providers/pg_tde_directory.hpp"
-#include "tdeoutput/providers/pg_tde_provider.hpp"
+#include "tdeoutput/core/providers/key_provider.hpp"
+#include "tdeoutput/pg_tde/core/directory.hpp"
+#include "tdeoutput/pg_tde/core/provider.hpp"
 
 using namespace tde;
 using namespace tde::test;

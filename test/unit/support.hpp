@@ -1,8 +1,8 @@
 // What the unit tests share.
 #pragma once
 
-#include "tdeoutput/core/failure.hpp"
-#include "tdeoutput/crypto/secret.hpp"
+#include "tdeoutput/core/base/failure.hpp"
+#include "tdeoutput/core/crypto/secret.hpp"
 
 #include <catch2/catch.hpp>
 #include <filesystem>

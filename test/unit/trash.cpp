@@ -1,4 +1,4 @@
-#include "tdeoutput/providers/trash.hpp"
+#include "tdeoutput/core/io/trash.hpp"
 
 #include "support.hpp"
 

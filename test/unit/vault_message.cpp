@@ -1,4 +1,4 @@
-#include "tdeoutput/formats/vault_message.hpp"
+#include "tdeoutput/core/providers/vault_message.hpp"
 
 #include "support.hpp"
 

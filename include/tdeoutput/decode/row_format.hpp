@@ -1,7 +1,7 @@
 // How the rows of one kind of encrypted table are opened. The decoder knows no more of any.
 #pragma once
 
-#include "tdeoutput/decode/toast_values.hpp"
+#include "tdeoutput/decode/replay/toast_values.hpp"
 
 namespace tde::decode {
 

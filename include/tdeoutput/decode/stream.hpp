@@ -2,11 +2,11 @@
 // plugin's shutdown callback, so the context's memory owns it.
 #pragma once
 
-#include "tdeoutput/decode/old_keys.hpp"
-#include "tdeoutput/decode/publications.hpp"
+#include "tdeoutput/decode/capture/old_keys.hpp"
+#include "tdeoutput/decode/replay/toast_values.hpp"
+#include "tdeoutput/decode/send/publications.hpp"
 #include "tdeoutput/decode/stats.hpp"
 #include "tdeoutput/decode/tables.hpp"
-#include "tdeoutput/decode/toast_values.hpp"
 
 namespace tde::decode {
 

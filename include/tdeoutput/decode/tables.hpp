@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tdeoutput/decode/row_format.hpp"
-#include "tdeoutput/output/encoder.hpp"
+#include "tdeoutput/decode/send/encoder.hpp"
 
 namespace tde::decode {
 

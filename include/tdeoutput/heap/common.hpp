@@ -1,8 +1,8 @@
 // What the parts of the access method share.
 #pragma once
 
-#include "tdeoutput/keys/sealing.hpp"
 #include "tdeoutput/pg/rows.hpp"
+#include "tdeoutput/sealed/sealing.hpp"
 
 namespace tde::heap {
 

@@ -2,7 +2,7 @@
 // nothing here goes stale.
 #pragma once
 
-#include "tdeoutput/core/recent_failures.hpp"
+#include "tdeoutput/core/base/recent_failures.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 
 namespace tde::keys {

@@ -3,7 +3,7 @@
 // so that no publication can include it. It has no index, whose file a lagging slot might miss.
 #pragma once
 
-#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/core/formats/key_record.hpp"
 #include "tdeoutput/pg/compat.hpp"
 
 namespace tde::keys {

@@ -3,8 +3,8 @@
 // an open, prepared or rolled-back DROP retires nothing.
 #pragma once
 
+#include "tdeoutput/horizon/slots.hpp"
 #include "tdeoutput/keys/key_store.hpp"
-#include "tdeoutput/pg/slots.hpp"
 
 namespace tde::keys {
 

@@ -1,7 +1,7 @@
 // Between the server's tuples and the core's view of a row.
 #pragma once
 
-#include "tdeoutput/formats/row.hpp"
+#include "tdeoutput/core/formats/row.hpp"
 #include "tdeoutput/pg/server.hpp"
 
 namespace tde::pg {

@@ -2,7 +2,7 @@
 // library.
 #pragma once
 
-#include "tdeoutput/core/failure.hpp"
+#include "tdeoutput/core/base/failure.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tdeoutput/providers/key_provider.hpp"
+#include "tdeoutput/core/providers/key_provider.hpp"
 
 namespace tde::settings {
 

@@ -2,8 +2,8 @@
 // word of the background work.
 #pragma once
 
-#include "tdeoutput/pg/standbys.hpp"
-#include "tdeoutput/providers/shared_keys.hpp"
+#include "tdeoutput/core/providers/shared_keys.hpp"
+#include "tdeoutput/horizon/standbys.hpp"
 
 extern "C" {
 #include "storage/latch.h"

@@ -1,7 +1,7 @@
 // tde_heap's envelopes and key records.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/key_record.hpp"
+#include "tdeoutput/core/formats/key_record.hpp"
 
 namespace tde::fuzz {
 namespace {

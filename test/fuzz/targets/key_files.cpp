@@ -1,7 +1,7 @@
 // pg_tde's map, data and provider files.
 
+#include "tdeoutput/pg_tde/core/key_files.hpp"
 #include "../pg_tde_samples.hpp"
-#include "tdeoutput/formats/pg_tde_keys.hpp"
 
 namespace tde::fuzz {
 

@@ -2,9 +2,9 @@
 // of the keys that pg_tde has freed.
 
 #include "../pg_tde_samples.hpp"
-#include "tdeoutput/formats/key_record.hpp"
-#include "tdeoutput/formats/keyring.hpp"
-#include "tdeoutput/formats/pg_tde_kept.hpp"
+#include "tdeoutput/core/formats/key_record.hpp"
+#include "tdeoutput/core/providers/keyring_lines.hpp"
+#include "tdeoutput/pg_tde/core/copy_format.hpp"
 
 #include <utility>
 

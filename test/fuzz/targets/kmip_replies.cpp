@@ -1,7 +1,7 @@
 // A KMIP server's replies, taken as the answer to each of our requests.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/kmip_message.hpp"
+#include "tdeoutput/core/providers/kmip_message.hpp"
 
 namespace tde::fuzz {
 namespace {

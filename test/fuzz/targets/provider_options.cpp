@@ -1,8 +1,8 @@
 // The options of pg_tde's providers, and the address, mount and token of a Vault. No call is made.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/pg_tde_options.hpp"
-#include "tdeoutput/providers/key_service.hpp"
+#include "tdeoutput/core/providers/key_service.hpp"
+#include "tdeoutput/pg_tde/core/options.hpp"
 
 namespace tde::fuzz {
 

@@ -1,7 +1,7 @@
 // Decrypted rows and pg_tde's old keys, against any columns.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/pg_tde_cipher.hpp"
+#include "tdeoutput/pg_tde/core/cipher.hpp"
 
 namespace tde::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 // TOAST chunks in any order, joined and opened, against a plain model.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/chunks.hpp"
-#include "tdeoutput/formats/pg_tde_cipher.hpp"
+#include "tdeoutput/core/formats/chunks.hpp"
+#include "tdeoutput/pg_tde/core/cipher.hpp"
 
 #include <map>
 

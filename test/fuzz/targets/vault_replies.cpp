@@ -1,7 +1,7 @@
 // Vault's replies, with any status.
 
 #include "../target.hpp"
-#include "tdeoutput/formats/vault_message.hpp"
+#include "tdeoutput/core/providers/vault_message.hpp"
 
 namespace tde::fuzz {
 

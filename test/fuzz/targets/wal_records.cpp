@@ -1,7 +1,7 @@
 // A run of pg_tde's WAL records, and the history of keys that they make.
 
 #include "../pg_tde_samples.hpp"
-#include "tdeoutput/providers/pg_tde_history.hpp"
+#include "tdeoutput/pg_tde/core/history.hpp"
 
 namespace tde::fuzz {
 

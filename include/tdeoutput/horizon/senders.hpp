@@ -1,0 +1,36 @@
+// The server's replication slots and physical walsenders, as they are at this moment.
+#pragma once
+
+#include "tdeoutput/horizon/slots.hpp"
+
+extern "C" {
+#include "storage/spin.h"
+}
+
+namespace tde::pg {
+
+struct SlotState {
+    NameData name;
+    Oid database; // InvalidOid for a physical slot
+    int pid;
+    WideXid horizon;
+    bool is_lasting_link; // physical, not temporary, and it has reserved WAL
+};
+
+struct Sender {
+    enum class Client : std::uint8_t { unknown, standby, wal_copier };
+
+    int pid;
+    Client client;
+    WideXid horizon; // of a standby that has no slot
+};
+
+// Both are in the current memory context. Invalidated slots are left out.
+std::span<SlotState> list_slots();
+std::span<Sender> list_senders();
+
+using ClientName = std::array<char, 2 * NAMEDATALEN>;
+// Its application name and its address, in ASCII.
+ClientName name_client_of(int pid);
+
+} // namespace tde::pg

@@ -1,0 +1,154 @@
+#include "tdeoutput/decode/capture/intercept.hpp"
+
+#include "tdeoutput/decode/capture/queue.hpp"
+#include "tdeoutput/decode/replay/callbacks.hpp"
+#include "tdeoutput/decode/replay/prepared.hpp"
+#include "tdeoutput/decode/send/batching.hpp"
+#include "tdeoutput/decode/send/direct_output.hpp"
+#include "tdeoutput/decode/send/read_ahead.hpp"
+#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/pg/errors.hpp"
+
+extern "C" {
+#include "replication/snapbuild.h"
+}
+
+namespace tde::decode {
+namespace {
+
+using DecodeFunction = decltype(RmgrData::rm_decode);
+std::array<DecodeFunction, RM_MAX_ID + 1> original_decoders;
+
+void decode_as_usual(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    if (const DecodeFunction original = original_decoders[XLogRecGetRmid(buffer->record)])
+        original(context, buffer);
+    else
+        ReorderBufferProcessXid(context->reorder, XLogRecGetXid(buffer->record), buffer->origptr);
+}
+
+// Null while the slot is only being advanced, when there is no plugin.
+Stream* find_or_start_stream(LogicalDecodingContext* context)
+{
+    if (context->fast_forward)
+        return nullptr;
+    Stream* stream = Stream::find(context);
+    if (stream == nullptr) {
+        stream = &Stream::create(context);
+        hook_reorder_buffer(*stream);
+        hook_prepared_transactions(*stream);
+        hook_pgoutput(*stream);
+        output::batch_sends(context);
+    }
+    return stream;
+}
+
+// The steps that the server takes before it queues any change. False if it would drop this one.
+bool admit_change(LogicalDecodingContext* context, XLogRecordBuffer* buffer, Oid database)
+{
+    const TransactionId xid = XLogRecGetXid(buffer->record);
+    ReorderBufferProcessXid(context->reorder, xid, buffer->origptr);
+    return SnapBuildCurrentState(context->snapshot_builder) >= SNAPBUILD_FULL_SNAPSHOT &&
+           SnapBuildProcessChange(context->snapshot_builder, xid, buffer->origptr) &&
+           database == context->slot->data.database &&
+           (context->callbacks.filter_by_origin_cb == nullptr ||
+            !filter_by_origin_cb_wrapper(context, XLogRecGetOrigin(buffer->record)));
+}
+
+// The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
+void note_lost_upsert(Stream& stream, XLogRecordBuffer* buffer)
+{
+    XLogReaderState* reader = buffer->record;
+    if (XLogRecGetRmid(reader) != RM_HEAP_ID ||
+        (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) != XLOG_HEAP_DELETE ||
+        (reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader))->flags &
+         XLH_DELETE_IS_SUPER) == 0)
+        return;
+    pg::Locator file;
+    XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
+    if (admit_change(stream.context, buffer, pg::file_id(file).database))
+        queue_withdrawal(stream, buffer);
+}
+
+void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    Stream* stream = find_or_start_stream(context);
+    XLogReaderState* reader = buffer->record;
+    if (stream == nullptr) {
+        decode_as_usual(context, buffer);
+    } else if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
+        if (admit_change(context, buffer, pg::file_id(record->file).database))
+            queue_rows(*stream, buffer, *record);
+        output::read_ahead(context);
+    } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
+        // A transaction with no other change then reaches no plugin, not even as an empty one.
+        ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
+    } else {
+        note_lost_upsert(*stream, buffer);
+        decode_as_usual(context, buffer);
+    }
+}
+
+void note_key_columns(Stream& stream, XLogReaderState* record)
+{
+    if (const auto columns = pg::parse_key_columns(record, stream.context->slot->data.database))
+        pg::run_core("could not note a table's key columns", [&] {
+            stream.old_keys.note(stream.context->reorder, XLogRecGetXid(record), *columns);
+        });
+}
+
+void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    Stream* stream = find_or_start_stream(context);
+    const std::optional<pg::OldChunk> chunk = pg::parse_old_chunk(buffer->record);
+    if (stream == nullptr || !chunk)
+        decode_as_usual(context, buffer);
+    else if (admit_change(context, buffer, chunk->header.database))
+        queue_old_chunk(*stream, buffer, *chunk);
+    if (stream != nullptr)
+        note_key_columns(*stream, buffer->record);
+}
+
+void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    decode_as_usual(context, buffer);
+    if (Stream* stream = Stream::find(context))
+        finish_prepare(*stream);
+}
+
+void decode_for_format(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    if (Stream* stream = find_or_start_stream(context))
+        for (std::size_t i = 0; i < stream->formats.size(); ++i)
+            if (format_kinds()[i]->resource_manager == XLogRecGetRmid(buffer->record))
+                stream->formats[i]->note_record(buffer->record);
+    decode_as_usual(context, buffer);
+}
+
+// A slot starts at one of these records. Starting with it lets a format read its keys early.
+void decode_standby(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
+{
+    find_or_start_stream(context);
+    decode_as_usual(context, buffer);
+}
+
+void intercept(RmgrId manager, DecodeFunction replacement)
+{
+    original_decoders[manager] = std::exchange(RmgrTable[manager].rm_decode, replacement);
+}
+
+} // namespace
+
+void intercept_wal_records()
+{
+    intercept(RM_HEAP_ID, decode_heap);
+    intercept(RM_HEAP2_ID, decode_heap);
+    intercept(RM_LOGICALMSG_ID, decode_message);
+    intercept(RM_XACT_ID, decode_transaction);
+    intercept(RM_STANDBY_ID, decode_standby);
+    for (const FormatKind* kind : format_kinds())
+        if (kind->resource_manager && RmgrIdExists(*kind->resource_manager))
+            intercept(*kind->resource_manager, decode_for_format);
+}
+
+} // namespace tde::decode

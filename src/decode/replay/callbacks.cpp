@@ -1,0 +1,124 @@
+#include "tdeoutput/decode/replay/callbacks.hpp"
+
+#include "tdeoutput/decode/capture/row_packs.hpp"
+#include "tdeoutput/decode/replay/permission.hpp"
+#include "tdeoutput/decode/replay/undecodable.hpp"
+#include "tdeoutput/decode/send/batching.hpp"
+
+namespace tde::decode {
+namespace {
+
+// Rows that pgoutput does not publish are never decrypted, so they cannot stop the slot. The
+// question takes the server's way to the plugin, which may send BEGIN meanwhile.
+template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
+bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
+               ReorderBufferChange* queued)
+{
+    const Table& table = stream.tables.describe(relation);
+    if (stream.pgoutput == nullptr || table.format == nullptr || !pg::has_row(queued))
+        return true;
+    Sending sending = table.sending[queued->action];
+    if (sending == Sending::unknown) [[unlikely]] {
+        stream.question = &sending;
+        (stream.original.*plugin_callback)(stream.context->reorder, transaction, relation, queued);
+    }
+    return sending != Sending::never;
+}
+
+// False if the change is skipped. Otherwise `opened` is what the plugin gets.
+bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* queued,
+                     ReorderBufferChange& opened)
+{
+    if (!pg::has_row(queued))
+        return true;
+    RowChange change{stream,
+                     relation,
+                     stream.tables.describe(relation),
+                     queued,
+                     pg::tuple_of(queued->data.tp.oldtuple),
+                     pg::tuple_of(queued->data.tp.newtuple)};
+    if (change.table.format != nullptr && !authorize(change))
+        return false;
+    if (!open_change(change)) [[unlikely]] {
+        stop_or_skip(change);
+        return false;
+    }
+    opened.data.tp.oldtuple = pg::as_queued(change.old_row);
+    opened.data.tp.newtuple = pg::as_queued(change.new_row);
+    return true;
+}
+
+template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
+void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
+            ReorderBufferChange* queued)
+{
+    Stream& stream = Stream::of(reorder);
+    stream.enter_callback();
+    const Table& table = stream.tables.describe(relation);
+
+    if (table.format == nullptr && stream.values.is_empty() && !table.is_key_store) {
+        (stream.original.*plugin_callback)(reorder, transaction, relation, queued);
+    } else if (!table.is_key_store) {
+        ReorderBufferChange opened = *queued;
+        bool is_open = true;
+        if (is_wanted<plugin_callback>(stream, transaction, relation, queued)) {
+            MemoryContext previous = MemoryContextSwitchTo(stream.row_memory);
+            is_open = open_for_plugin(stream, relation, queued, opened);
+            MemoryContextSwitchTo(previous);
+        } else {
+            // pgoutput sends nothing for a DELETE without a row, but it still keeps the connection
+            // alive, as it would for the real change.
+            opened.action = REORDER_BUFFER_CHANGE_DELETE;
+            opened.data.tp.oldtuple = opened.data.tp.newtuple = nullptr;
+        }
+        if (is_open)
+            (stream.original.*plugin_callback)(reorder, transaction, relation, &opened);
+        if (queued->data.tp.clear_toast_afterwards)
+            stream.values.clear();
+    }
+    MemoryContextReset(stream.row_memory);
+    output::note_work();
+    stream.leave_callback();
+}
+
+template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
+void on_queued_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
+                      ReorderBufferChange* queued)
+{
+    if (!is_pack(queued)) {
+        on_row<plugin_callback>(reorder, transaction, relation, queued);
+        return;
+    }
+    PackReader pack(queued);
+    while (ReorderBufferChange* row = pack.next())
+        on_row<plugin_callback>(reorder, transaction, relation, row);
+}
+
+template <ReorderBufferMessageCB ReorderBuffer::* plugin_callback>
+void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPtr lsn,
+                bool is_transactional, const char* prefix, Size size, const char* message)
+{
+    Stream& stream = Stream::of(reorder);
+    if (!is_transactional || strcmp(prefix, stream.message_prefix.data()) != 0) {
+        (stream.original.*plugin_callback)(reorder, transaction, lsn, is_transactional, prefix,
+                                           size, message);
+        return;
+    }
+    stream.enter_callback();
+    stream.values.add_chunk(reorder, lsn, bytes_at(message, size));
+    output::note_work();
+    stream.leave_callback();
+}
+
+} // namespace
+
+void hook_reorder_buffer(Stream& stream)
+{
+    ReorderBuffer* reorder = stream.context->reorder;
+    reorder->apply_change = on_queued_change<&ReorderBuffer::apply_change>;
+    reorder->stream_change = on_queued_change<&ReorderBuffer::stream_change>;
+    reorder->message = on_message<&ReorderBuffer::message>;
+    reorder->stream_message = on_message<&ReorderBuffer::stream_message>;
+}
+
+} // namespace tde::decode

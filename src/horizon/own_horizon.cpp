@@ -1,0 +1,95 @@
+#include "tdeoutput/horizon/own_horizon.hpp"
+
+#include "tdeoutput/horizon/standbys.hpp"
+
+extern "C" {
+#include "storage/proc.h"
+#include "storage/procarray.h"
+#include "utils/timestamp.h"
+}
+
+namespace tde::pg {
+namespace {
+
+// What is reported upstream also holds back VACUUM there.
+constexpr TimestampTz longest_proxy = 5 * USECS_PER_MINUTE;
+constexpr WideXid longest_reach = 10'000'000; // far from what VACUUM takes for wraparound
+
+void set_own_xmin(TransactionId xmin)
+{
+    if (MyProc->xmin == xmin)
+        return;
+    LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+    MyProc->xmin = xmin;
+    if (!OidIsValid(MyDatabaseId)) {
+        MyProc->statusFlags |= PROC_AFFECTS_ALL_HORIZONS;
+        ProcGlobal->statusFlags[MyProc->pgxactoff] = MyProc->statusFlags;
+    }
+    LWLockRelease(ProcArrayLock);
+}
+
+// InvalidTransactionId if no standby passes the test.
+template <typename Test>
+TransactionId oldest_horizon_of(const Test& test)
+{
+    const std::span<Standby> roster = read_roster();
+    WideXid oldest = no_horizon;
+    for (const Standby& standby : roster)
+        if (test(standby))
+            oldest = std::min(oldest, standby.horizon);
+    pfree(roster.data());
+    if (oldest == no_horizon)
+        return InvalidTransactionId;
+    const WideXid next = next_xid();
+    oldest = std::max(oldest, next - std::min(next, longest_reach));
+    return std::max(static_cast<TransactionId>(oldest), FirstNormalTransactionId);
+}
+
+TransactionId oldest_doubted_horizon()
+{
+    return oldest_horizon_of([](const Standby& standby) { return standby.doubt() != nullptr; });
+}
+
+} // namespace
+
+void speak_for_standbys()
+{
+    if (RecoveryInProgress())
+        set_own_xmin(oldest_horizon_of([](const Standby& standby) {
+            return standby.link == Standby::Link::no_slot && standby.horizon != 0 &&
+                   standby.silent_since == 0 &&
+                   (standby.pid != 0 || GetCurrentTimestamp() - standby.away_since < longest_proxy);
+        }));
+}
+
+void spare_all_catalogs()
+{
+    set_own_xmin(oldest_doubted_horizon());
+}
+
+void drop_own_horizon()
+{
+    set_own_xmin(InvalidTransactionId);
+}
+
+// The server does not advance the xmin of a process that has an active snapshot.
+TransactionId begin_sparing_catalogs()
+{
+    PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetLatestSnapshot());
+    const TransactionId own_xmin = MyProc->xmin;
+    const TransactionId oldest = oldest_doubted_horizon();
+    if (TransactionIdIsValid(oldest) && TransactionIdPrecedes(oldest, own_xmin) &&
+        !RecoveryInProgress()) {
+        set_own_xmin(oldest);
+        GetOldestNonRemovableTransactionId(nullptr); // replaces the bounds that we have cached
+    }
+    return own_xmin;
+}
+
+void end_sparing_catalogs(TransactionId own_xmin)
+{
+    set_own_xmin(own_xmin);
+    PopActiveSnapshot();
+}
+
+} // namespace tde::pg

@@ -1,0 +1,75 @@
+#include "tdeoutput/horizon/siblings.hpp"
+
+#include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/shared_memory.hpp"
+
+extern "C" {
+#include "access/xlogrecovery.h"
+#include "utils/guc.h"
+}
+
+namespace tde::pg {
+namespace {
+
+// A logical message of no database, which no slot decodes and no user can write.
+constexpr const char* prefix = "tde_heap standbys";
+
+void (*previous_redo)(XLogReaderState*) = nullptr;
+
+void redo_message(XLogReaderState* record)
+{
+    previous_redo(record);
+    const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
+    Roster& roster = preloaded_memory()->roster;
+    if (!roster.began_as_standby || OidIsValid(message->dbId) ||
+        strcmp(message->message, prefix) != 0 || message->message_size >= sizeof(SiblingList))
+        return;
+    SiblingList list{};
+    memcpy(list.data(), message->message + message->prefix_size, message->message_size);
+    SpinLockAcquire(&roster.lock);
+    roster.announced = list;
+    SpinLockRelease(&roster.lock);
+}
+
+// As the walreceiver chooses it. A name that is misread only makes for a longer wait.
+std::string_view own_application_name()
+{
+    constexpr std::string_view keyword = " application_name=";
+    std::string_view rest = psprintf(" %s", PrimaryConnInfo);
+    const std::size_t start = rest.rfind(keyword);
+    if (start == std::string_view::npos)
+        return *cluster_name != '\0' ? cluster_name : "walreceiver";
+    rest.remove_prefix(start + keyword.size());
+    const bool is_quoted = rest.starts_with('\'');
+    rest.remove_prefix(is_quoted ? 1 : 0);
+    return rest.substr(0, rest.find(is_quoted ? '\'' : ' '));
+}
+
+} // namespace
+
+void listen_for_siblings()
+{
+    previous_redo = std::exchange(RmgrTable[RM_LOGICALMSG_ID].rm_redo, redo_message);
+}
+
+void announce_siblings(const char* list)
+{
+    XLogFlush(log_nontransactional_message(prefix, list));
+}
+
+std::optional<SiblingList> take_announced_siblings()
+{
+    Roster& roster = preloaded_memory()->roster;
+    SpinLockAcquire(&roster.lock);
+    const std::optional<SiblingList> list = std::exchange(roster.announced, std::nullopt);
+    SpinLockRelease(&roster.lock);
+    return list;
+}
+
+bool may_be_own_name(std::string_view client_name)
+{
+    return (*PrimarySlotName != '\0' && client_name == PrimarySlotName) ||
+           client_name.substr(0, client_name.rfind(" at ")) == own_application_name();
+}
+
+} // namespace tde::pg

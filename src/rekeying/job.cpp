@@ -1,0 +1,155 @@
+// Shares a worker's time among the tables, and throttles it.
+
+#include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/rekeying/step.hpp"
+
+extern "C" {
+#include "storage/latch.h"
+}
+
+namespace tde::workers {
+namespace {
+
+using keys::StoredKey;
+
+constexpr TimestampTz time_slice = USECS_PER_SEC;
+constexpr int max_blocks_under_lock = 256;
+constexpr int block_kb = BLCKSZ / 1024;
+
+struct Job {
+    Oid table;
+    std::span<StoredKey> keys;
+    KeyId incoming;
+};
+
+// In the current memory context. Smaller file numbers come first, so the order is stable.
+std::span<Job> find_jobs()
+{
+    const auto inventory = keys::Inventory::take(GetLatestSnapshot());
+
+    std::span<StoredKey> live = inventory.keys();
+    live = live.first(live.size() - std::ranges::remove_if(live, [&](const StoredKey& key) {
+                                        return !OidIsValid(inventory.table_of(key.record));
+                                    }).size());
+    const auto storage_of = [](const StoredKey& key) { return key.record.storage(); };
+    std::ranges::sort(live, {}, storage_of);
+
+    auto* jobs = pg::allocate<Job>(live.size());
+    std::size_t count = 0;
+    while (!live.empty()) {
+        const std::span<StoredKey> group =
+            std::ranges::equal_range(live, storage_of(live.front()), {}, storage_of);
+        if (const StoredKey* key = incoming_key(group))
+            jobs[count++] = {inventory.table_of(key->record), group, key->record.id()};
+        live = live.subspan(group.size());
+    }
+    return {jobs, count};
+}
+
+// One table's trouble must not hold up the others. It is logged once, not at each retry.
+void survive_error(KeyId key)
+{
+    HOLD_INTERRUPTS();
+    MemoryContextSwitchTo(TopMemoryContext);
+    const ErrorData* error = CopyErrorData();
+    if (note_error(key, error->detail != nullptr ? psprintf("%s. %s", error->message, error->detail)
+                                                 : error->message))
+        EmitErrorReport();
+    AbortOutOfAnyTransaction();
+    FlushErrorState();
+    RESUME_INTERRUPTS();
+}
+
+// False if the transaction has failed.
+template <typename Body>
+bool try_transaction(KeyId key, const Body& body)
+{
+    volatile bool has_succeeded = false;
+    PG_TRY();
+    {
+        StartTransactionCommand();
+        body();
+        CommitTransactionCommand();
+        forget_error(key);
+        has_succeeded = true;
+    }
+    PG_CATCH();
+    {
+        survive_error(key);
+    }
+    PG_END_TRY();
+    return has_succeeded;
+}
+
+// All tables share it, so one call and one error speak for all.
+void require_principal_key(std::span<const Job> jobs)
+{
+    const Oid table = jobs.front().table;
+    const char* name = jobs.size() == 1 ? get_rel_name(table) : nullptr;
+    const KeyRecord& record = incoming_key(jobs.front().keys)->record;
+    pg::run_core(name != nullptr ? psprintf("could not re-key table \"%s.%s\"",
+                                            get_namespace_name(get_rel_namespace(table)), name)
+                                 : "could not re-key this database's tables",
+                 [&] { std::ignore = settings::key_providers().principal_key_of(record); });
+}
+
+Step try_step(const Job& job, BufferAccessStrategy strategy)
+{
+    const int tenth_of_second =
+        settings::rekey_rate > 0 ? settings::rekey_rate / block_kb / 10 : max_blocks_under_lock;
+    Step step{};
+    const bool has_succeeded = try_transaction(job.incoming, [&] {
+        step = take_rekeying_step(job.table, job.keys,
+                                  std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
+    });
+    return has_succeeded ? step : Step{Pace::stuck, 0};
+}
+
+void sleep_until(TimestampTz time)
+{
+    while (const long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) {
+        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, delay,
+                  PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+    }
+}
+
+} // namespace
+
+// What this allocates goes with the process.
+Pace advance_rekeyings()
+{
+    StartTransactionCommand();
+    MemoryContextSwitchTo(TopMemoryContext);
+    const std::span<Job> jobs = find_jobs();
+    BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKWRITE);
+    CommitTransactionCommand();
+
+    if (jobs.empty())
+        forget_error(all_keys);
+    else if (!try_transaction(all_keys, [&] { require_principal_key(jobs); }))
+        return Pace::stuck;
+
+    const TimestampTz start = GetCurrentTimestamp();
+    int64 blocks = 0;
+    Pace pace = Pace::finished;
+    for (const Job& job : jobs) {
+        Step step{has_failed_just_now(job.incoming) ? Pace::stuck : Pace::working, 0};
+        while (step.pace == Pace::working) {
+            step = try_step(job, strategy);
+            blocks += step.blocks;
+            if (settings::rekey_rate > 0)
+                sleep_until(start + blocks * block_kb * USECS_PER_SEC / settings::rekey_rate);
+            if (GetCurrentTimestamp() - start >= time_slice)
+                return Pace::working;
+        }
+        // After a re-keying, there is a key to erase, and perhaps another re-keying in the queue.
+        pace = std::max(pace, step.pace == Pace::finished ? Pace::working : step.pace);
+    }
+    return pace;
+}
+
+} // namespace tde::workers
