@@ -1,61 +1,68 @@
 // What the server calls when it loads the library.
 
-#include "tdeoutput/decode/capture/intercept.hpp"
-#include "tdeoutput/decode/handler_lock.hpp"
+#include "tdeoutput/decode/row_format.hpp"
 #include "tdeoutput/decode/send/publications.hpp"
-#include "tdeoutput/erasure/commands.hpp"
-#include "tdeoutput/heap/default_method.hpp"
-#include "tdeoutput/heap/direct_writes.hpp"
-#include "tdeoutput/heap/plaintext_files.hpp"
-#include "tdeoutput/heap/work_tables.hpp"
-#include "tdeoutput/jobs/launcher.hpp"
-#include "tdeoutput/keys/dumped_name.hpp"
-#include "tdeoutput/keys/guard.hpp"
-#include "tdeoutput/pg/server.hpp"
+#include "tdeoutput/decode/settings.hpp"
+#include "tdeoutput/erasure/job.hpp"
+#include "tdeoutput/erasure/trash_chore.hpp"
+#include "tdeoutput/hooks.hpp"
+#include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/keys/store_jobs.hpp"
+#include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
-#include "tdeoutput/pg_tde/format.hpp"
-#include "tdeoutput/pg_tde/freed_keys.hpp"
+#include "tdeoutput/pg_tde/plug_in.hpp"
+#include "tdeoutput/rekeying/job.hpp"
 
 extern "C" {
 #include "replication/output_plugin.h"
-#include "storage/ipc.h"
 
 PG_MODULE_MAGIC;
 }
 
 namespace {
 
-shmem_request_hook_type previous_shmem_request = nullptr;
-shmem_startup_hook_type previous_shmem_startup = nullptr;
+using namespace tde;
 
-// Runs once every preloaded library is in, so their order does not matter.
-void finish_preloading()
+constexpr const char* library_version = "1.1.0";
+
+void register_parts()
 {
-    if (previous_shmem_request != nullptr)
-        previous_shmem_request();
-    tde::decode::intercept_wal_records();
-    tde::pg::request_shared_memory();
+    decode::add_format(decode::tde_heap_format);
+    jobs::add(keys::principal_key_check);
+    jobs::add(erasure::job);
+    jobs::add(rekeying::job);
+    jobs::add(erasure::trash_chore);
+    pg_tde::plug_in();
 }
 
-void start_shared_memory()
+void define_settings()
 {
-    if (previous_shmem_startup != nullptr)
-        previous_shmem_startup();
-    tde::pg::attach_shared_memory(true);
+    static char* version = nullptr;
+    DefineCustomStringVariable("tdeoutput.version", "The version of the library that is loaded.",
+                               nullptr, &version, library_version, PGC_INTERNAL,
+                               GUC_DISALLOW_IN_FILE, nullptr, nullptr, nullptr);
+    horizon::define_settings();
+    keys::define_settings();
+    decode::settings::define();
+    erasure::define_settings();
+    rekeying::define_settings();
+    pg_tde::define_settings();
+    MarkGUCPrefixReserved("tdeoutput");
+    MarkGUCPrefixReserved("tde_heap");
 }
 
 // The server reads its catalogs to judge a value from the connection's options, and a walsender
 // loads its plugin outside any transaction.
-void define_settings()
+void define_settings_in_transaction()
 {
     if (!OidIsValid(MyDatabaseId) || IsTransactionState()) {
-        tde::settings::define();
+        define_settings();
         return;
     }
     MemoryContext previous = CurrentMemoryContext;
     StartTransactionCommand();
-    tde::settings::define();
+    define_settings();
     CommitTransactionCommand();
     MemoryContextSwitchTo(previous);
 }
@@ -64,37 +71,11 @@ void define_settings()
 
 extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 {
-    if (tde::decode::format_kinds().empty()) {
-        tde::decode::add_format(tde::decode::tde_heap_format);
-        tde::decode::add_format(tde::pg_tde::tuple_level_format);
-        tde::decode::add_format(tde::pg_tde::alpha_format);
-    }
-    if (process_shared_preload_libraries_in_progress) {
-        previous_shmem_request = std::exchange(shmem_request_hook, finish_preloading);
-        previous_shmem_startup = std::exchange(shmem_startup_hook, start_shared_memory);
-        tde::heap::watch_dropped_files();
-        RegisterXactCallback(
-            [](XactEvent event, void*) { tde::decode::put_off_wait_for_consumers(event); },
-            nullptr);
-        RegisterResourceReleaseCallback(
-            [](ResourceReleasePhase phase, bool, bool is_top_level, void*) {
-                if (phase == RESOURCE_RELEASE_AFTER_LOCKS && is_top_level)
-                    tde::decode::wait_for_consumers_if_put_off();
-            },
-            nullptr);
-        tde::workers::keep_freed_pg_tde_keys();
-        tde::workers::watch_commands();
-        tde::workers::register_launcher();
-    } else {
-        tde::pg::attach_shared_memory(false); // first: if it fails, the load can be tried again
-        tde::decode::intercept_wal_records();
-    }
-    define_settings();
-    tde::heap::refuse_direct_writes();
-    tde::heap::guard_default_method();
-    tde::heap::guard_work_tables();
-    tde::keys::name_keys_of_template_copies();
-    tde::keys::guard_key_store(); // outermost, so that a command that it skips takes no lock
+    pg::is_preloaded = process_shared_preload_libraries_in_progress;
+    register_parts();
+    install_startup_hooks();
+    define_settings_in_transaction();
+    install_session_hooks();
 }
 
 // Loading the library has put the decoder in place, so the plugin itself is the server's pgoutput.
@@ -102,5 +83,5 @@ extern "C" PGDLLEXPORT void _PG_init() // NOLINT(bugprone-reserved-identifier)
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks)
 {
-    tde::decode::load_server_pgoutput(callbacks);
+    decode::load_server_pgoutput(callbacks);
 }

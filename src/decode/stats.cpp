@@ -1,22 +1,50 @@
 #include "tdeoutput/decode/stats.hpp"
 
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/preload.hpp"
 
 extern "C" {
 #include "utils/timestamp.h"
 }
 
 namespace tde::decode {
+namespace {
+
+std::span<SlotStats> shared_stats;
+
+std::size_t slot_count()
+{
+    constexpr int most_without_preload = 32;
+    return pg::is_preloaded ? max_replication_slots
+                            : std::min(max_replication_slots, most_without_preload);
+}
+
+} // namespace
+
+const pg::SharedArea stats_area{
+    .name = "tdeoutput stats 1",
+    .size = [] { return std::max<Size>(slot_count(), 1) * sizeof(SlotStats); },
+    .adopt = [](void* memory) { shared_stats = {static_cast<SlotStats*>(memory), slot_count()}; },
+    .initialize =
+        [] {
+            for (SlotStats& slot : shared_stats)
+                SpinLockInit(&slot.lock);
+        }};
+
+std::span<SlotStats> all_slot_stats() noexcept
+{
+    return shared_stats;
+}
 
 SlotStats& claim_stats(const ReplicationSlot* slot)
 {
     const auto index = static_cast<std::size_t>(slot - ReplicationSlotCtl->replication_slots);
-    if (index >= pg::all_slot_stats().size()) {
+    if (index >= all_slot_stats().size()) {
         static SlotStats unseen{};
         SpinLockInit(&unseen.lock);
         return unseen;
     }
-    SlotStats& stats = pg::all_slot_stats()[index];
+    SlotStats& stats = all_slot_stats()[index];
     // A slot that is being made has no position yet, and none ever goes back.
     const XLogRecPtr confirmed = slot->data.confirmed_flush;
     const bool is_new = strcmp(NameStr(stats.notes.slot_name), NameStr(slot->data.name)) != 0 ||

@@ -4,7 +4,6 @@
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "catalog/pg_tablespace.h"
@@ -12,7 +11,7 @@ extern "C" {
 #include "utils/acl.h"
 }
 
-namespace tde::workers {
+namespace tde::erasure {
 namespace {
 
 // The server would find the tablespace not empty. Only one who may drop it may skip the throttle.
@@ -37,22 +36,15 @@ bool finishes_prepared(const Node* statement)
                                                command->kind == TRANS_STMT_ROLLBACK_PREPARED);
 }
 
-template <typename Run>
-void prepare_command(const Node* statement, const Run& run)
+} // namespace
+
+void prepare_command(Node* statement, pg::RunCommand run)
 {
     if (IsA(statement, DropTableSpaceStmt))
         empty_trash_of(reinterpret_cast<const DropTableSpaceStmt*>(statement)->tablespacename);
     if (finishes_prepared(statement) && OidIsValid(keys::key_store_oid()))
-        pg::request_worker_after(pg::Outcome::any);
+        jobs::request_worker_after(jobs::Outcome::any);
     run();
 }
 
-} // namespace
-
-void watch_commands()
-{
-    pg::wrap_utility_commands(
-        [](Node* statement, const auto& run) { prepare_command(statement, run); });
-}
-
-} // namespace tde::workers
+} // namespace tde::erasure

@@ -1,14 +1,12 @@
 // tde_heap.wait_for_erasure().
 
-#include "tdeoutput/core/io/trash.hpp"
 #include "tdeoutput/horizon/own_horizon.hpp"
+#include "tdeoutput/jobs/job.hpp"
 #include "tdeoutput/jobs/launcher.hpp"
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
-#include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg_tde/freed_keys.hpp"
+#include "tdeoutput/pg/preload.hpp"
 
 extern "C" {
 #include "storage/latch.h"
@@ -29,12 +27,11 @@ bool has_retired_keys()
     });
 }
 
-bool has_trash()
+bool has_chores()
 {
-    bool found = false;
-    pg::run_core("could not list the trash",
-                 [&] { found = Trash(TABLESPACE_VERSION_DIRECTORY).has_files_of(MyDatabaseId); });
-    return found;
+    return std::ranges::any_of(jobs::all_chores(), [](const jobs::Chore* chore) {
+        return chore->has_work_for(MyDatabaseId);
+    });
 }
 
 // A rotation or a rollback leaves wrapped keys in dead rows, which no listing shows.
@@ -52,31 +49,30 @@ void scrub_dead_rows()
 Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
 {
     constexpr long poll_ms = 100;
-    settings::require_preloaded();
+    pg::require_preloaded();
     const TimestampTz deadline = DatumGetTimestampTz(DirectFunctionCall2(
         timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(0)));
-    if (!pg::files_dropped_by(true).empty()) {
+    if (!pg::files_dropped_by(pg::Ending::commit).empty()) {
         // An error would undo the DROP.
         ereport(WARNING, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
                 errmsg("what this transaction has dropped is not erased before it commits"),
                 errhint("Call tde_heap.wait_for_erasure() in a later transaction."));
         PG_RETURN_BOOL(false);
     }
-    pg::request_worker();
+    jobs::request_worker();
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "tde_heap wait", ALLOCSET_DEFAULT_SIZES);
     for (;;) {
         MemoryContext previous = MemoryContextSwitchTo(memory);
-        const bool is_erased = !pg::sparing_catalogs(has_retired_keys) && !has_trash() &&
-                               !workers::has_pg_tde_copies(MyDatabaseId);
+        const bool is_erased = !horizon::sparing_catalogs(has_retired_keys) && !has_chores();
         MemoryContextReset(MemoryContextSwitchTo(previous));
         if (is_erased) {
             scrub_dead_rows();
             PG_RETURN_BOOL(true);
         }
         if (GetCurrentTimestamp() >= deadline) {
-            if (pg::lacks_workers())
-                workers::warn_of_lacking_workers();
+            if (jobs::lacks_workers())
+                jobs::warn_of_lacking_workers();
             PG_RETURN_BOOL(false);
         }
         WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,

@@ -1,7 +1,7 @@
 #include "tdeoutput/heap/default_method.hpp"
 
-#include "tdeoutput/pg/access_methods.hpp"
-#include "tdeoutput/pg/internals.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
+#include "tdeoutput/pg/compat.hpp"
 
 extern "C" {
 #include "access/parallel.h"
@@ -44,22 +44,33 @@ bool needs_heap(const Node* statement)
     if (!IsA(statement, CreateExtensionStmt) && !IsA(statement, AlterExtensionStmt))
         return false;
     const Oid method = get_am_oid(default_table_access_method, true);
-    return !OidIsValid(method) || pg::is_tde_heap(method); // CASCADE may be about to make it
+    return !OidIsValid(method) || keys::is_tde_heap(method); // CASCADE may be about to make it
 }
 
 } // namespace
 
-void guard_default_method()
+void accept_missing_default_method()
 {
     check_as_server =
         std::exchange(pg::server_setting<config_string>("default_table_access_method").check_hook,
                       check_default_method);
-    pg::wrap_utility_commands([](Node* statement, const auto& run) {
-        if (needs_heap(statement))
-            run_with_default_method("heap", run);
-        else
-            run();
-    });
+}
+
+void keep_extension_tables_plain(Node* statement, pg::RunCommand run)
+{
+    if (needs_heap(statement))
+        run_with_default_method("heap", run);
+    else
+        run();
+}
+
+void run_with_default_method(const char* method, pg::RunCommand run)
+{
+    const int level = NewGUCNestLevel(); // an error undoes it too
+    set_config_option("default_table_access_method", method, PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_SAVE, true, 0, false);
+    run();
+    AtEOXact_GUC(false, level);
 }
 
 } // namespace tde::heap

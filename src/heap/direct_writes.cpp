@@ -1,10 +1,9 @@
 #include "tdeoutput/heap/direct_writes.hpp"
 
 #include "tdeoutput/heap/unsealed_rows.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
+#include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/internals.hpp"
-#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "utils/pgstat_internal.h"
@@ -139,7 +138,7 @@ void require_no_direct_write(const ServerCounts& server)
     else if (server.counts.deleted > ours.deleted)
         deed = "deleted";
     if ((deed == nullptr && server.counts.inserted <= ours.inserted) ||
-        !pg::is_tde_heap_table(server.table))
+        !keys::is_tde_heap_table(server.table))
         return;
 
     Relation table = table_open(server.table, AccessShareLock);
@@ -164,11 +163,11 @@ const PgStat_TableStatus* statistics_of(Oid table)
     return statistics != nullptr && statistics->trans != nullptr ? statistics : nullptr;
 }
 
-// The table may be about to lose its file or change its access method, so its writes so far are
-// judged by what it is now.
-void settle(Oid table)
+} // namespace
+
+void settle_writes(Oid table)
 {
-    const PgStat_TableStatus* statistics = statistics_of(table);
+    const PgStat_TableStatus* statistics = is_counting ? statistics_of(table) : nullptr;
     if (statistics == nullptr)
         return;
     const ServerCounts server(*statistics);
@@ -176,7 +175,7 @@ void settle(Oid table)
     ledger.change(table) = server.counts;
 }
 
-void on_transaction(XactEvent event, void* /*argument*/)
+void refuse_direct_writes(XactEvent event)
 {
     is_committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
     if (!is_committing)
@@ -187,14 +186,10 @@ void on_transaction(XactEvent event, void* /*argument*/)
             require_no_direct_write(ServerCounts(*written->parent));
 }
 
-void on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId /*parent*/,
-                       void* /*argument*/)
+void forget_writes_since(SubTransactionId aborted)
 {
-    if (event == SUBXACT_EVENT_ABORT_SUB)
-        ledger.roll_back(id);
+    ledger.roll_back(aborted);
 }
-
-} // namespace
 
 void OwnWrites::begin(Relation table)
 {
@@ -218,16 +213,6 @@ void OwnWrites::end() const
     ours.inserted += after.inserted - before.inserted;
     ours.updated += after.updated - before.updated;
     ours.deleted += after.deleted - before.deleted;
-}
-
-void refuse_direct_writes()
-{
-    RegisterXactCallback(on_transaction, nullptr);
-    RegisterSubXactCallback(on_subtransaction, nullptr);
-    pg::watch_relations([](ObjectAccessType event, Oid relation) {
-        if (is_counting && (event == OAT_POST_ALTER || event == OAT_DROP))
-            settle(relation);
-    });
 }
 
 // From here on, track_counts sets a variable that nothing heeds.

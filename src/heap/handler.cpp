@@ -3,7 +3,7 @@
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg/preload.hpp"
 
 extern "C" {
 TDE_SQL_FUNCTION(tdeoutput_heap_handler);
@@ -16,7 +16,7 @@ namespace {
 const TupleTableSlotOps* slot_callbacks(Relation relation)
 {
     if (!IsBinaryUpgrade)
-        settings::require_preloaded();
+        pg::require_preloaded();
     return plain_heap().slot_callbacks(relation);
 }
 
@@ -30,7 +30,7 @@ void create_file(Relation relation, const pg::Locator* file, char persistence,
                  TransactionId* freeze_xid, MultiXactId* freeze_multi)
 {
     if (!IsBinaryUpgrade)
-        settings::require_preloaded();
+        pg::require_preloaded();
     if (!is_toast(relation))
         count_truncation(relation);
     if (has_stored_key(relation, persistence))
@@ -75,7 +75,7 @@ Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)
 {
     // A slot that loads us only now, to open this table, would take its rows for rows of NULLs.
     if (HistoricSnapshotActive())
-        tde::settings::require_preloaded();
+        tde::pg::require_preloaded();
     tde::heap::start_counting_writes();
     static const TableAmRoutine routine = tde::heap::make_routine();
     PG_RETURN_POINTER(&routine);

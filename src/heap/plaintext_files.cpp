@@ -2,8 +2,8 @@
 
 #include "tdeoutput/core/io/trash.hpp"
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/keys/key_store.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/memory.hpp"
@@ -11,8 +11,8 @@
 namespace tde::heap {
 namespace {
 
-HTAB* noted_files = nullptr;         // in the transaction's memory
-std::optional<bool> ended_by_commit; // set between a transaction's end and its unlinking
+HTAB* noted_files = nullptr;      // in the transaction's memory
+std::optional<pg::Ending> ending; // set between a transaction's end and its unlinking
 
 // The rows of what this transaction dropped or replaced are still there for SnapshotAny.
 template <typename Form, typename Test>
@@ -34,14 +34,14 @@ bool any_owner_of(const pg::FileId& file, const Test& test)
 
 bool is_sealed(const FormData_pg_class& relation)
 {
-    return RELKIND_HAS_TABLE_AM(relation.relkind) && pg::is_tde_heap(relation.relam);
+    return RELKIND_HAS_TABLE_AM(relation.relkind) && keys::is_tde_heap(relation.relam);
 }
 
 bool is_or_was_encrypted(Oid table)
 {
     return any_version<FormData_pg_class>(
         RelationRelationId, ClassOidIndexId, {{Anum_pg_class_oid, table}},
-        [](const FormData_pg_class& version) { return pg::is_tde_heap_table(version); });
+        [](const FormData_pg_class& version) { return keys::is_tde_heap_table(version); });
 }
 
 bool holds_secrets(const FormData_pg_class& relation)
@@ -65,19 +65,19 @@ bool holds_secrets(const FormData_pg_class& relation)
 
 void examine_dropped_files()
 {
-    for (const pg::Locator& locator : pg::files_dropped_by(true)) {
+    for (const pg::Locator& locator : pg::files_dropped_by(pg::Ending::commit)) {
         const pg::FileId file = pg::file_id(locator);
         if (any_owner_of(file, is_sealed))
-            pg::request_worker_after(pg::Outcome::any);
+            jobs::request_worker_after(jobs::Outcome::any);
         else if (any_owner_of(file, holds_secrets))
             note_plaintext_file(file);
     }
 }
 
 // The transaction is over, so this must not raise an error.
-void trash_noted_files(bool is_commit)
+void trash_noted_files(pg::Ending how)
 {
-    const std::span<pg::Locator> dropped = pg::files_dropped_by(is_commit);
+    const std::span<pg::Locator> dropped = pg::files_dropped_by(how);
     auto* handles = pg::allocate<SMgrRelation>(dropped.size());
     int count = 0;
     for (const pg::Locator& locator : dropped)
@@ -95,41 +95,29 @@ void trash_noted_files(bool is_commit)
         if (Failure failure; !attempt(failure, [&] { move_to_trash(path, MyDatabaseId); }))
             pg::report(WARNING, failure, psprintf("file \"%s\" is removed without erasure", path));
     }
-    pg::wake_launcher();
-}
-
-void on_transaction(XactEvent event, void* /*argument*/)
-{
-    if (event == XACT_EVENT_PRE_COMMIT)
-        examine_dropped_files();
-    else if (noted_files != nullptr && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT))
-        ended_by_commit = event == XACT_EVENT_COMMIT;
-}
-
-void on_subtransaction(SubXactEvent event, SubTransactionId /*id*/, SubTransactionId /*parent*/,
-                       void* /*argument*/)
-{
-    if (noted_files != nullptr && event == SUBXACT_EVENT_ABORT_SUB)
-        ended_by_commit = false;
-}
-
-// The only callback between the release of buffer pins and the unlinking.
-void on_release(ResourceReleasePhase phase, bool /*is_commit*/, bool /*is_top_level*/,
-                void* /*argument*/)
-{
-    if (phase != RESOURCE_RELEASE_AFTER_LOCKS)
-        return;
-    if (const std::optional<bool> is_commit = std::exchange(ended_by_commit, std::nullopt))
-        trash_noted_files(*is_commit);
+    jobs::wake_launcher();
 }
 
 } // namespace
 
-void watch_dropped_files()
+void watch_dropped_files(XactEvent event)
 {
-    RegisterXactCallback(on_transaction, nullptr);
-    RegisterSubXactCallback(on_subtransaction, nullptr);
-    RegisterResourceReleaseCallback(on_release, nullptr);
+    if (event == XACT_EVENT_PRE_COMMIT)
+        examine_dropped_files();
+    else if (noted_files != nullptr && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT))
+        ending = event == XACT_EVENT_COMMIT ? pg::Ending::commit : pg::Ending::rollback;
+}
+
+void watch_files_of_rolled_back_savepoint()
+{
+    if (noted_files != nullptr)
+        ending = pg::Ending::rollback;
+}
+
+void trash_dropped_files()
+{
+    if (const std::optional<pg::Ending> how = std::exchange(ending, std::nullopt))
+        trash_noted_files(*how);
 }
 
 void note_plaintext_file(const pg::FileId& file)

@@ -27,7 +27,7 @@ bool copy_again(Relation relation, RowCopy& copy)
 {
     LockedRow stored(relation, copy.tuple.t_self);
     const bool differs =
-        !std::ranges::equal(keys::envelope_of(&stored.tuple), keys::envelope_of(&copy.tuple));
+        !std::ranges::equal(sealed::envelope_of(&stored.tuple), sealed::envelope_of(&copy.tuple));
     if (differs)
         copy.take(stored.tuple);
     stored.release();
@@ -145,39 +145,40 @@ bool fetch_version(Relation relation, ItemPointer position, Snapshot snapshot, T
                      relation, slot);
 }
 
-// The latest row that was lent to a slot. It lives in the slot's memory.
-struct Loan {
+// The latest row that a slot shows without owning it. It lives in the slot's memory.
+struct RecheckRow {
     MemoryContextCallback on_reset;
     dlist_node link;
     const TupleTableSlot* slot;
     HeapTuple row;
 };
 
-Loan& loan_of(const TupleTableSlot* slot)
+RecheckRow& recheck_row_of(const TupleTableSlot* slot)
 {
-    static dlist_head loans = DLIST_STATIC_INIT(loans);
+    static dlist_head all = DLIST_STATIC_INIT(all);
     dlist_iter place;
-    dlist_foreach (place, &loans)
-        if (Loan* loan = dlist_container(Loan, link, place.cur); loan->slot == slot)
-            return *loan;
-    auto* loan = static_cast<Loan*>(MemoryContextAllocZero(slot->tts_mcxt, sizeof(Loan)));
-    loan->on_reset = {[](void* self) { dlist_delete(&static_cast<Loan*>(self)->link); }, loan,
-                      nullptr};
-    loan->slot = slot;
-    MemoryContextRegisterResetCallback(slot->tts_mcxt, &loan->on_reset);
-    dlist_push_head(&loans, &loan->link);
-    return *loan;
+    dlist_foreach (place, &all)
+        if (RecheckRow* entry = dlist_container(RecheckRow, link, place.cur); entry->slot == slot)
+            return *entry;
+    auto* entry =
+        static_cast<RecheckRow*>(MemoryContextAllocZero(slot->tts_mcxt, sizeof(RecheckRow)));
+    entry->on_reset = {[](void* self) { dlist_delete(&static_cast<RecheckRow*>(self)->link); },
+                       entry, nullptr};
+    entry->slot = slot;
+    MemoryContextRegisterResetCallback(slot->tts_mcxt, &entry->on_reset);
+    dlist_push_head(&all, &entry->link);
+    return *entry;
 }
 
 // The recheck of a concurrently updated row may work on a copy of the slot, and must see the ctid.
 // So the slot keeps its buffer, and does not own the decrypted row.
 void open_slot_for_recheck(Relation relation, TupleTableSlot* slot)
 {
-    Loan& loan = loan_of(slot);
-    if (loan.row != nullptr)
-        heap_freetuple(std::exchange(loan.row, nullptr));
+    RecheckRow& entry = recheck_row_of(slot);
+    if (entry.row != nullptr)
+        heap_freetuple(std::exchange(entry.row, nullptr));
     HeapTuple& row = reinterpret_cast<BufferHeapTupleTableSlot*>(slot)->base.tuple;
-    row = loan.row = open_stored_row(relation, row, GetMemoryChunkContext(&loan));
+    row = entry.row = open_stored_row(relation, row, GetMemoryChunkContext(&entry));
 }
 
 TM_Result lock_row(Relation relation, ItemPointer position, Snapshot snapshot, TupleTableSlot* slot,
@@ -233,7 +234,7 @@ HeapTuple open_pinned_row(Relation relation, const HeapTupleData& stored, Memory
     copy.take(stored);
     HeapTuple row = nullptr;
     do
-        row = keys::open_row(keys::KeyCache::of_backend(), &copy.tuple, memory, failure);
+        row = sealed::open_row(keys::KeyCache::of_backend(), &copy.tuple, memory, failure);
     while (row == nullptr && copy_again(relation, copy));
     return row;
 }

@@ -3,7 +3,7 @@
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/shadow.hpp"
 #include "tdeoutput/heap/unsealed_rows.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/own_table.hpp"
 
@@ -21,7 +21,7 @@ namespace {
 Relation open_to_repair(Oid oid, LOCKMODE lock)
 {
     Relation table = pg::open_own_table(oid, lock);
-    if (!pg::is_tde_heap_table(*table->rd_rel))
+    if (!keys::is_tde_heap_table(*table->rd_rel))
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("\"%s\" is not a tde_heap table", RelationGetRelationName(table)));
     return table;

@@ -28,10 +28,10 @@ bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Fail
     if (old->key_id() == new_key_)
         return true;
     std::array<std::uint8_t, BLCKSZ> plain;
-    if (!keys::open(keys::KeyCache::of_backend(), context, envelope, plain.data(), failure))
+    if (!sealed::open(keys::KeyCache::of_backend(), context, envelope, plain.data(), failure))
         return false;
-    keys::seal(table_, new_key_, context, ConstBytes(plain).first(old->plain_size()),
-               envelope.data());
+    sealed::seal(table_, new_key_, context, ConstBytes(plain).first(old->plain_size()),
+                 envelope.data());
     is_changed = true;
     return true;
 }
@@ -53,7 +53,7 @@ void Resealer::reseal_page(Relation relation, BlockNumber block,
                                           : SealedChunk{};
             const bool is_done = is_toast(relation)
                                      ? reseal(chunk.envelope, chunk.context, is_changed, failure)
-                                     : reseal(keys::envelope_of(&tuple), {}, is_changed, failure);
+                                     : reseal(sealed::envelope_of(&tuple), {}, is_changed, failure);
             if (!is_done && !was_rolled_back(tuple))
                 failed_at = ItemPointerGetOffsetNumber(&tuple.t_self);
         });

@@ -89,7 +89,7 @@ private:
         LockedRow stored(old_table_, slot_->tts_tid);
         const HTSV_Result state =
             HeapTupleSatisfiesVacuum(&stored.tuple, oldest_xmin_, stored.buffer);
-        keys::copy_transaction_fields(stored.tuple, *row); // with the hint bits just set
+        sealed::copy_transaction_fields(stored.tuple, *row); // with the hint bits just set
         const bool is_sealed = !is_unsealed(stored.tuple);
         stored.release();
 
@@ -121,7 +121,7 @@ private:
             toast_row(new_table_, heap_form_tuple(descriptor, values.values, values.nulls), nullptr,
                       HEAP_INSERT_SKIP_FSM | HEAP_INSERT_NO_LOGICAL);
         rewrite_heap_tuple(state_, old_row,
-                           keys::seal_row(old_table_, keys::current_key(new_table_), row));
+                           sealed::seal_row(old_table_, keys::current_key(new_table_), row));
         MemoryContextSwitchTo(previous);
         MemoryContextReset(row_memory_);
         pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, ++written_);

@@ -14,7 +14,7 @@ extern "C" {
 namespace tde::heap {
 namespace {
 
-using keys::chunk_content_size;
+using sealed::chunk_content_size;
 
 constexpr AttrNumber value_column = 1;
 constexpr AttrNumber number_column = 2;
@@ -117,8 +117,8 @@ void fetch_slice(Relation toast, Oid value_id, int32 size, int32 offset, int32 l
     const std::size_t end = start + length;
     const auto open_chunk = [&](int32 number, ConstBytes sealed, Failure& failure) {
         std::array<std::uint8_t, chunk_content_size> plain;
-        if (!keys::open(keys::KeyCache::of_backend(), Envelope::chunk_context(value_id, number),
-                        sealed, plain.data(), failure))
+        if (!sealed::open(keys::KeyCache::of_backend(), Envelope::chunk_context(value_id, number),
+                          sealed, plain.data(), failure))
             return false;
         const std::size_t chunk_start = number * chunk_content_size;
         const std::size_t from = std::max(start, chunk_start);
@@ -155,8 +155,8 @@ void insert_chunks(Relation table, Relation toast, const ToastIndexes& indexes, 
         const ConstBytes content = stored.first(std::min(stored.size(), chunk_content_size));
         stored = stored.subspan(content.size());
         SET_VARSIZE(sealed, VARHDRSZ + content.size() + Envelope::overhead);
-        keys::seal(table, key, Envelope::chunk_context(value_id, number), content,
-                   reinterpret_cast<std::uint8_t*>(VARDATA(sealed)));
+        sealed::seal(table, key, Envelope::chunk_context(value_id, number), content,
+                     reinterpret_cast<std::uint8_t*>(VARDATA(sealed)));
 
         std::array values{ObjectIdGetDatum(value_id), Int32GetDatum(number),
                           PointerGetDatum(sealed)};
@@ -225,7 +225,7 @@ void log_value(const varatt_external& pointer)
     Relation toast = table_open(pointer.va_toastrelid, AccessShareLock);
     for_each_chunk(toast, pointer.va_valueid, size, 0, chunk_holding(size - 1),
                    [&](int32 number, ConstBytes sealed, Failure&) {
-                       pg::log_old_chunk(pointer.va_valueid, number, sealed);
+                       sealed::log_old_chunk(pointer.va_valueid, number, sealed);
                        return true;
                    });
     table_close(toast, AccessShareLock);

@@ -34,7 +34,7 @@ public:
     HeapTuple shrink()
     {
         // What fits on a page is the one target that the envelope counts for.
-        constexpr Size page_target = TOAST_TUPLE_TARGET_MAIN - keys::sealed_row_overhead;
+        constexpr Size page_target = TOAST_TUPLE_TARGET_MAIN - sealed::sealed_row_overhead;
         const Size target =
             std::min<Size>(page_target, RelationGetToastTupleTarget(table_, TOAST_TUPLE_TARGET));
         const bool can_move_out = OidIsValid(table_->rd_rel->reltoastrelid);
@@ -106,7 +106,7 @@ HeapTuple toast_row(Relation table, HeapTuple row, HeapTuple old_row, int option
     return toasted != nullptr ? toasted : row;
 }
 
-void delete_values(Relation table, HeapTuple row, HeapTuple kept, bool never_stored)
+void delete_values(Relation table, HeapTuple row, HeapTuple kept, RowFate fate)
 {
     if (!HeapTupleHasExternal(row))
         return;
@@ -119,7 +119,7 @@ void delete_values(Relation table, HeapTuple row, HeapTuple kept, bool never_sto
         const std::optional<varatt_external> other =
             kept != nullptr ? pg::pointer_in(others, descriptor, i) : std::nullopt;
         if (pointer && !(other && other->va_valueid == pointer->va_valueid))
-            toast_delete_datum(table, values.values[i], never_stored);
+            toast_delete_datum(table, values.values[i], fate == RowFate::never_stored);
     }
 }
 

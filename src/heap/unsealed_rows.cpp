@@ -2,8 +2,8 @@
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
+#include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/internals.hpp"
 #include "tdeoutput/pg/pages.hpp"
 
 extern "C" {
@@ -121,7 +121,7 @@ HeapTuple recover_row(Relation table, HeapTuple row, HTSV_Result state, MemoryCo
             values.values[i] = fetch_unsealed_value(table, *pointer);
     }
     HeapTuple whole = heap_form_tuple(descriptor, values.values, values.nulls);
-    keys::copy_transaction_fields(*row, *whole);
+    sealed::copy_transaction_fields(*row, *whole);
     MemoryContextSwitchTo(previous);
     return whole;
 }

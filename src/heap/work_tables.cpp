@@ -1,10 +1,9 @@
 #include "tdeoutput/heap/work_tables.hpp"
 
 #include "tdeoutput/heap/default_method.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/compat.hpp"
-#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "catalog/pg_publication.h"
@@ -70,8 +69,9 @@ void refuse_published_work_tables(Oid table)
                         "VACUUM FULL."));
 }
 
-template <typename Run>
-void run_with_source_method(Node* statement, const Run& run)
+} // namespace
+
+void guard_work_tables(Node* statement, pg::RunCommand run)
 {
     const Oid table = source_table(statement);
     const char* method = access_method_of(table);
@@ -79,17 +79,9 @@ void run_with_source_method(Node* statement, const Run& run)
         run();
         return;
     }
-    if (!IsA(statement, RefreshMatViewStmt) && pg::is_tde_heap_table(table))
+    if (!IsA(statement, RefreshMatViewStmt) && keys::is_tde_heap_table(table))
         refuse_published_work_tables(table);
     run_with_default_method(method, run);
-}
-
-} // namespace
-
-void guard_work_tables()
-{
-    pg::wrap_utility_commands(
-        [](Node* statement, const auto& run) { run_with_source_method(statement, run); });
 }
 
 } // namespace tde::heap

@@ -52,7 +52,7 @@ struct NewRow {
                           .tts_mcxt = CurrentMemoryContext,
                           .tts_tid = {},
                           .tts_tableOid = InvalidOid},
-                 .tuple = keys::seal_row(table, keys::current_key(table), toasted),
+                 .tuple = sealed::seal_row(table, keys::current_key(table), toasted),
                  .off = 0,
                  .tupdata = {}}
     {
@@ -63,7 +63,7 @@ struct NewRow {
     {
         slot->tts_tid = sealed.base.tts_tid;
         slot->tts_tableOid = sealed.base.tts_tableOid;
-        keys::copy_transaction_fields(*sealed.tuple, *row);
+        sealed::copy_transaction_fields(*sealed.tuple, *row);
     }
 
     TupleTableSlot* slot;
@@ -115,7 +115,7 @@ void complete_speculative(Relation table, TupleTableSlot* slot, uint32 /*token*/
     withdrawal.begin(table);
     heap_abort_speculative(table, &slot->tts_tid);
     withdrawal.end();
-    delete_values(table, row, nullptr, true);
+    delete_values(table, row, nullptr, RowFate::never_stored);
     memory.finish();
 }
 
@@ -173,7 +173,7 @@ OldImage prepare_old_image(Relation table, HeapTuple old_row, HeapTuple new_row)
         is_full || image.has_values ||
         (new_row != nullptr ? any_differs(key, old_row, new_row, descriptor) : !bms_is_empty(key));
     if (image.is_due)
-        pg::log_key_columns(pg::KeyColumns::of(key));
+        sealed::log_key_columns(sealed::KeyColumns::of(key));
     return image;
 }
 
@@ -201,11 +201,11 @@ TM_Result update(Relation table, ItemPointer position, TupleTableSlot* slot, Com
 
     if (result == TM_Ok) {
         row.report_back();
-        delete_values(table, old_row, row.toasted, false);
+        delete_values(table, old_row, row.toasted, RowFate::deleted);
     } else {
-        delete_values(table, row.toasted, old_row, true);
+        delete_values(table, row.toasted, old_row, RowFate::never_stored);
         if (old_image.has_values)
-            pg::log_end_of_old_chunks();
+            sealed::log_end_of_old_chunks();
     }
     memory.finish();
     return result;
@@ -225,9 +225,9 @@ TM_Result remove(Relation table, ItemPointer position, CommandId command, Snapsh
     shadow.dismiss();
 
     if (old_image.has_values)
-        pg::log_end_of_old_chunks();
+        sealed::log_end_of_old_chunks();
     if (result == TM_Ok)
-        delete_values(table, row, nullptr, false);
+        delete_values(table, row, nullptr, RowFate::deleted);
     memory.finish();
     return result;
 }

@@ -8,7 +8,7 @@ extern "C" {
 #include "utils/timestamp.h"
 }
 
-namespace tde::pg {
+namespace tde::horizon {
 namespace {
 
 // What is reported upstream also holds back VACUUM there.
@@ -92,4 +92,4 @@ void end_sparing_catalogs(TransactionId own_xmin)
     PopActiveSnapshot();
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -11,7 +11,7 @@ extern "C" {
 #include "storage/procarray.h"
 }
 
-namespace tde::pg {
+namespace tde::horizon {
 namespace {
 
 WideXid horizon_at(TransactionId xid)
@@ -26,7 +26,7 @@ WideXid horizon_at(TransactionId xid)
 // start before it.
 std::span<SlotState> list_slots()
 {
-    auto* slots = allocate<SlotState>(max_replication_slots);
+    auto* slots = pg::allocate<SlotState>(max_replication_slots);
     std::size_t count = 0;
     LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
     for (int i = 0; i < max_replication_slots; ++i) {
@@ -35,7 +35,7 @@ std::span<SlotState> list_slots()
             continue;
         SpinLockAcquire(&slot.mutex);
         const bool is_physical = SlotIsPhysical((&slot));
-        const bool is_valid = !is_invalidated(slot);
+        const bool is_valid = !pg::is_invalidated(slot);
         const TransactionId catalog_xmin = slot.effective_catalog_xmin;
         const TransactionId xmin = is_physical ? slot.effective_xmin : InvalidTransactionId;
         SlotState state{slot.data.name, slot.data.database, slot.active_pid, no_horizon,
@@ -53,7 +53,7 @@ std::span<SlotState> list_slots()
 
 std::span<Sender> list_senders()
 {
-    auto* senders = allocate<Sender>(max_wal_senders);
+    auto* senders = pg::allocate<Sender>(max_wal_senders);
     std::size_t count = 0;
     for (int i = 0; i < max_wal_senders; ++i) {
         WalSnd& shared = WalSndCtl->walsnds[i];
@@ -79,7 +79,7 @@ ClientName name_client_of(int pid)
 {
     ClientName name{};
     for (int i = 1; i <= pgstat_fetch_stat_numbackends(); ++i) {
-        const PgBackendStatus& status = backend_status_at(i)->backendStatus;
+        const PgBackendStatus& status = pg::backend_status_at(i)->backendStatus;
         if (status.st_procpid != pid)
             continue;
         std::array<char, NI_MAXHOST> host{};
@@ -91,4 +91,4 @@ ClientName name_client_of(int pid)
     return name;
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

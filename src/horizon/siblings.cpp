@@ -1,14 +1,14 @@
 #include "tdeoutput/horizon/siblings.hpp"
 
+#include "tdeoutput/horizon/standbys.hpp"
 #include "tdeoutput/pg/compat.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
 #include "utils/guc.h"
 }
 
-namespace tde::pg {
+namespace tde::horizon {
 namespace {
 
 // A logical message of no database, which no slot decodes and no user can write.
@@ -20,7 +20,7 @@ void redo_message(XLogReaderState* record)
 {
     previous_redo(record);
     const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
-    Roster& roster = preloaded_memory()->roster;
+    Roster& roster = *shared_roster;
     if (!roster.began_as_standby || OidIsValid(message->dbId) ||
         strcmp(message->message, prefix) != 0 || message->message_size >= sizeof(SiblingList))
         return;
@@ -54,12 +54,12 @@ void listen_for_siblings()
 
 void announce_siblings(const char* list)
 {
-    XLogFlush(log_nontransactional_message(prefix, list));
+    XLogFlush(pg::log_nontransactional_message(prefix, list));
 }
 
 std::optional<SiblingList> take_announced_siblings()
 {
-    Roster& roster = preloaded_memory()->roster;
+    Roster& roster = *shared_roster;
     SpinLockAcquire(&roster.lock);
     const std::optional<SiblingList> list = std::exchange(roster.announced, std::nullopt);
     SpinLockRelease(&roster.lock);
@@ -72,4 +72,4 @@ bool may_be_own_name(std::string_view client_name)
            client_name.substr(0, client_name.rfind(" at ")) == own_application_name();
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -2,7 +2,7 @@
 
 #include "tdeoutput/horizon/standbys.hpp"
 
-namespace tde::pg {
+namespace tde::horizon {
 namespace {
 
 struct Holder {
@@ -86,4 +86,4 @@ const char* name_slots_before(Oid database, WideXid xid)
     return names.len > 0 ? names.data : nullptr;
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -4,7 +4,6 @@
 #include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
 
 #include <unistd.h>
 
@@ -12,10 +11,12 @@ extern "C" {
 #include "utils/timestamp.h"
 }
 
-namespace tde::pg {
+namespace tde::horizon {
 namespace {
 
 using Link = Standby::Link;
+
+int standby_timeout = SECS_PER_DAY;
 
 // A line for each standby: its link and its name. Base backups pass over a name like this.
 constexpr const char* roster_file = "pgsql_tmp_tde_heap_standbys";
@@ -74,7 +75,7 @@ void save(std::span<const Standby> standbys)
         saved = std::move(text);
     });
     if (!std::exchange(has_complained, !is_saved) && !is_saved)
-        report(WARNING, failure, "could not note which standbys this server has");
+        pg::report(WARNING, failure, "could not note which standbys this server has");
 }
 
 // Whenever a standby has come or gone, so that each has replayed a list with itself on it.
@@ -105,7 +106,7 @@ void announce_if_changed(std::span<const Standby> standbys)
 class RollCall {
 public:
     explicit RollCall(std::span<const Standby> standbys)
-        : standbys_(allocate<Standby>(capacity)), count_(standbys.size())
+        : standbys_(pg::allocate<Standby>(capacity)), count_(standbys.size())
     {
         std::ranges::copy(standbys, standbys_);
     }
@@ -292,7 +293,7 @@ private:
     std::span<Sender> senders_ = list_senders();
     std::span<SlotState> slots_ = list_slots();
     TimestampTz now_ = GetCurrentTimestamp();
-    TimestampTz timeout_ = settings::standby_timeout * USECS_PER_SEC;
+    TimestampTz timeout_ = standby_timeout * USECS_PER_SEC;
 };
 
 } // namespace
@@ -311,12 +312,13 @@ const char* Standby::doubt() const
 // A standby in a cascade needs no such wal_level of its own.
 bool standbys_can_decode()
 {
-    return has_decoding_on_standbys && (wal_level >= WAL_LEVEL_LOGICAL || RecoveryInProgress());
+    return pg::has_decoding_on_standbys && (wal_level >= WAL_LEVEL_LOGICAL || RecoveryInProgress());
 }
 
-void load_roster()
+static void load_roster()
 {
-    Roster& roster = preloaded_memory()->roster;
+    Roster& roster = *new (shared_roster) Roster();
+    SpinLockInit(&roster.lock);
     const TimestampTz now = GetCurrentTimestamp();
     roster.began_as_standby = access(STANDBY_SIGNAL_FILE, F_OK) == 0;
     bool may_have_others = false;
@@ -333,11 +335,11 @@ void load_roster()
                     may_have_others = true;
             });
         })) {
-        report(WARNING, failure, "could not read which standbys this server had");
+        pg::report(WARNING, failure, "could not read which standbys this server had");
         may_have_others = true;
     }
     may_have_others |= roster.began_as_standby && !knows_siblings;
-    if (!may_have_others || !has_decoding_on_standbys)
+    if (!may_have_others || !pg::has_decoding_on_standbys)
         return;
     roster.standbys[roster.count++] = absentee(Link::unknown, "", now);
     // At once, since a standby may become a primary before any launcher has run.
@@ -345,15 +347,29 @@ void load_roster()
             replace_file(roster_file,
                          bytes_of(text_of_roster(std::span(roster.standbys).first(roster.count))));
         }))
-        report(WARNING, failure, "could not note which standbys this server has");
+        pg::report(WARNING, failure, "could not note which standbys this server has");
+}
+
+const pg::SharedArea roster_area{
+    .name = "tde_heap standbys",
+    .size = [] { return sizeof(Roster); },
+    .adopt = [](void* memory) { shared_roster = static_cast<Roster*>(memory); },
+    .initialize = load_roster};
+
+void define_settings()
+{
+    DefineCustomIntVariable(
+        "tde_heap.standby_timeout", "How long erasure waits for a standby whose needs are unknown.",
+        "After that, a logical slot on that standby may lose rows.", &standby_timeout,
+        standby_timeout, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, nullptr, nullptr, nullptr);
 }
 
 std::span<Standby> read_roster()
 {
     auto* copy = static_cast<Standby*>(palloc(sizeof(Roster::standbys)));
-    if (preloaded_memory() == nullptr)
+    if (shared_roster == nullptr)
         return {copy, 0};
-    Roster& roster = preloaded_memory()->roster;
+    Roster& roster = *shared_roster;
     SpinLockAcquire(&roster.lock);
     const std::size_t count = roster.count;
     std::copy_n(roster.standbys.begin(), count, copy);
@@ -369,7 +385,7 @@ void update_roster()
         call.take();
         standbys = call.standbys();
     }
-    Roster& roster = preloaded_memory()->roster;
+    Roster& roster = *shared_roster;
     SpinLockAcquire(&roster.lock);
     roster.count = standbys.size();
     std::ranges::copy(standbys, roster.standbys.begin());
@@ -379,4 +395,4 @@ void update_roster()
         announce_if_changed(standbys);
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -1,14 +1,12 @@
 #include "tdeoutput/jobs/launcher.hpp"
 
-#include "tdeoutput/core/io/trash.hpp"
 #include "tdeoutput/horizon/own_horizon.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
-#include "tdeoutput/jobs/errand.hpp"
+#include "tdeoutput/jobs/board.hpp"
+#include "tdeoutput/jobs/visit.hpp"
+#include "tdeoutput/pg/databases.hpp"
 #include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
-#include "tdeoutput/pg_tde/freed_keys.hpp"
 
 extern "C" {
 #include "catalog/pg_database.h"
@@ -21,7 +19,7 @@ extern "C" {
 PGDLLEXPORT void tde_heap_launcher_main(Datum argument);
 }
 
-namespace tde::workers {
+namespace tde::jobs {
 namespace {
 
 constexpr TimestampTz millisecond = 1000;
@@ -33,17 +31,17 @@ constexpr TimestampTz shortest_gap = 200 * millisecond; // between two requested
 constexpr TimestampTz longest_gap = 300 * second;       // for work that nobody announced
 constexpr TimestampTz pause_after_error = 2 * second;
 constexpr TimestampTz longest_pause_after_error = 600 * second;
-constexpr TimestampTz longest_pause_in_rekeying = 30 * second;
-constexpr TimestampTz shredding_interval = 100 * millisecond;
+constexpr TimestampTz longest_pause_while_stuck = 30 * second;
+constexpr TimestampTz pause_while_waiting = 500 * millisecond;
 
 struct Database {
     Oid oid;
     bool is_listed = true;
-    bool is_unchecked = false; // for its principal key, since the start or the promotion
-    bool is_rekeying = false;
+    Occasion occasion = Occasion::work; // of the next visit
+    bool is_in_long_work = false;
     TimestampTz due;
     TimestampTz last_visit = 0;
-    pg::WideXid awaited_horizon = pg::no_horizon;
+    horizon::WideXid awaited_horizon = horizon::no_horizon;
     TimestampTz failing_since = 0;
     uint32 error_hash = 0;
 };
@@ -52,16 +50,16 @@ template <typename Body>
 void in_transaction(const Body& body)
 {
     MemoryContext memory = CurrentMemoryContext;
-    pg::drop_own_horizon();
+    horizon::drop_own_horizon();
     StartTransactionCommand();
     body();
     CommitTransactionCommand();
     MemoryContextSwitchTo(memory);
-    pg::speak_for_standbys();
+    horizon::speak_for_standbys();
 }
 
 // A worker would wait for whoever is copying, renaming or dropping the database.
-bool is_locked(Oid database)
+bool is_locked_by_another(Oid database)
 {
     bool is_free = false;
     in_transaction([&] {
@@ -74,7 +72,7 @@ bool is_locked(Oid database)
 // True if that is news.
 bool announce_lack_of_worker_slot(bool is_lacking)
 {
-    pg::WorkBoard& board = pg::work_board();
+    WorkBoard& board = work_board();
     SpinLockAcquire(&board.lock);
     const bool was_lacking = std::exchange(board.lacks_worker_slot, is_lacking);
     SpinLockRelease(&board.lock);
@@ -83,8 +81,9 @@ bool announce_lack_of_worker_slot(bool is_lacking)
 
 class Launcher {
 public:
-    Launcher() : trash_(*pg::make_owned<Trash>(TopMemoryContext, TABLESPACE_VERSION_DIRECTORY))
+    Launcher() : chores_(pg::allocate<ChoreProgress>(all_chores().size()), all_chores().size())
     {
+        std::ranges::fill(chores_, ChoreProgress{});
         HASHCTL layout{};
         layout.keysize = sizeof(Oid);
         layout.entrysize = sizeof(Database);
@@ -95,24 +94,24 @@ public:
     TimestampTz run_round()
     {
         now_ = GetCurrentTimestamp();
-        if (errand_ && !errand_->is_running()) {
-            hear_report(errand_->finish());
-            errand_.reset();
+        if (worker_ && !worker_->is_running()) {
+            hear_report(worker_->finish<Visit>());
+            worker_.reset();
             if (is_standby_ == false)
-                pg::drop_own_horizon();
+                horizon::drop_own_horizon();
         }
         if (const bool is_standby = RecoveryInProgress();
             std::exchange(is_standby_, is_standby) != is_standby)
             begin_new_role();
-        if (is_standby_ == false && !errand_) // a transaction would end our horizon
+        if (is_standby_ == false && !worker_) // a transaction would end our horizon
             take_requests();
-        if (now_ >= next_look_at_slots_)
-            watch_slots();
-        const TimestampTz next_visit = errand_ ? never : send_worker();
-        if (now_ >= next_shredding_)
-            shred_trash();
-        const TimestampTz next_shredding = next_shredding_ > now_ ? next_shredding_ : never;
-        return std::min({next_look_at_slots_, next_visit, next_shredding});
+        const bool looks_at_slots = now_ >= next_look_at_slots_;
+        const std::uint64_t slot_digest = looks_at_slots ? watch_slots() : 0;
+        const TimestampTz next_visit = worker_ ? never : send_worker();
+        const TimestampTz next_chore = do_chores();
+        if (looks_at_slots && is_standby_ == false)
+            nudge_slots(slot_digest);
+        return std::min({next_look_at_slots_, next_visit, next_chore});
     }
 
 private:
@@ -134,7 +133,7 @@ private:
     void list()
     {
         in_transaction([&] {
-            for (const DatabaseEntry& entry : list_databases()) {
+            for (const pg::DatabaseEntry& entry : pg::list_databases()) {
                 bool is_known = false;
                 auto& database = *static_cast<Database*>(
                     hash_search(databases_, &entry.oid, HASH_ENTER, &is_known));
@@ -155,14 +154,14 @@ private:
     {
         list();
         for_each_database([&](Database& database) {
-            database.is_unchecked = true;
+            database.occasion = Occasion::start;
             database.due = now_;
         });
     }
 
     void take_requests()
     {
-        pg::WorkBoard& board = pg::work_board();
+        WorkBoard& board = work_board();
         SpinLockAcquire(&board.lock);
         const std::size_t count = std::exchange(board.request_count, 0);
         const auto requests = board.requests;
@@ -184,31 +183,49 @@ private:
             });
     }
 
-    // A slot's horizon moves only at a record of the running transactions, and an idle server
-    // writes one every 15 seconds at best. So we write a few whenever the picture has changed.
-    void watch_slots()
+    // Returns a number that changes when a slot moves for which a database waits, or 0.
+    std::uint64_t watch_slots()
     {
         next_look_at_slots_ = now_ + second;
-        pg::update_roster();
-        pg::speak_for_standbys();
-        if (is_standby_ == true)
-            return;
-        std::uint64_t picture = erase_pg_tde_copies();
+        horizon::update_roster();
+        horizon::speak_for_standbys();
+        std::uint64_t digest = 0;
         for_each_database([&](Database& database) {
-            if (database.awaited_horizon == pg::no_horizon)
+            if (database.awaited_horizon == horizon::no_horizon)
                 return;
-            const pg::WideXid horizon = pg::slot_horizon(database.oid);
-            if (horizon >= database.awaited_horizon)
+            const horizon::WideXid reached = horizon::slot_horizon(database.oid);
+            if (reached >= database.awaited_horizon)
                 database.due = std::min(database.due, now_);
             else
-                picture += horizon + database.awaited_horizon;
+                digest += reached + database.awaited_horizon;
         });
-        if (std::exchange(last_picture_, picture) != picture)
+        return digest;
+    }
+
+    // A slot's horizon moves only at a record of the running transactions, and an idle server
+    // writes one every 15 seconds at best. So we write a few whenever a slot that we await moves.
+    void nudge_slots(std::uint64_t digest)
+    {
+        for (const ChoreProgress& chore : chores_)
+            digest += chore.slot_digest;
+        if (std::exchange(last_slot_digest_, digest) != digest)
             records_due_ = 3;
-        if (picture != 0 && records_due_ > 0 && XLogStandbyInfoActive()) {
+        if (digest != 0 && records_due_ > 0 && XLogStandbyInfoActive()) {
             --records_due_;
             XLogFlush(LogStandbySnapshot());
         }
+    }
+
+    TimestampTz do_chores()
+    {
+        TimestampTz next = never;
+        for (std::size_t i = 0; i < chores_.size(); ++i) {
+            if (now_ >= chores_[i].resume_at)
+                chores_[i] = all_chores()[i]->step(now_);
+            if (chores_[i].resume_at > now_)
+                next = std::min(next, chores_[i].resume_at);
+        }
+        return next;
     }
 
     Database* most_overdue()
@@ -227,7 +244,7 @@ private:
         if (database == nullptr || database->due > now_)
             return database != nullptr ? database->due : never;
         const Oid oid = database->oid;
-        if (is_locked(oid)) {
+        if (is_locked_by_another(oid)) {
             database->due = now_ + second;
             return now_;
         }
@@ -236,102 +253,78 @@ private:
         if (database == nullptr)
             return now_;
 
-        // A re-keying may last for hours, and VACUUM must go on.
-        if (is_standby_ == false && !database->is_rekeying)
-            pg::spare_all_catalogs();
+        // Some jobs last for hours, and VACUUM must go on.
+        if (is_standby_ == false && !database->is_in_long_work)
+            horizon::spare_all_catalogs();
         MemoryContext memory = MemoryContextSwitchTo(TopMemoryContext);
-        errand_ = Errand::start({.database = database->oid,
-                                 .error_hash = database->error_hash,
-                                 .task = ErrandMessage::Upkeep{database->is_unchecked}});
+        worker_ = start_visit({{.database = database->oid, .error_hash = database->error_hash},
+                               database->occasion,
+                               {}});
         MemoryContextSwitchTo(memory);
-        if (!errand_ && is_standby_ == false)
-            pg::drop_own_horizon();
-        if (announce_lack_of_worker_slot(!errand_))
+        if (!worker_ && is_standby_ == false)
+            horizon::drop_own_horizon();
+        if (announce_lack_of_worker_slot(!worker_))
             warn_of_lacking_workers();
-        database->is_unchecked &= !errand_;
+        if (worker_)
+            database->occasion = Occasion::work;
         database->last_visit = now_;
-        database->due = errand_ ? never : now_ + pause_after_error;
+        database->due = worker_ ? never : now_ + pause_after_error;
         return database->due;
     }
 
-    void hear_report(const ErrandMessage& message)
+    static TimestampTz pause_after(const Visit& visit, bool is_standby)
     {
-        Database* database = find(message.database);
-        const auto* report = std::get_if<ErrandMessage::Upkeep>(&message.task);
-        if (database == nullptr || report == nullptr)
-            return;
-        database->is_unchecked |= report->checks_principal_key && !message.is_done;
-        database->is_rekeying = report->next_visit_ms == 0 && !report->checks_principal_key;
-        database->error_hash = message.is_done ? 0 : message.error_hash;
-        database->awaited_horizon = message.is_done ? report->awaited_horizon : pg::no_horizon;
+        const Pace pace = visit.progress.pace;
+        if (pace == Pace::absent || is_standby)
+            return never;
+        if (pace == Pace::working || visit.occasion == Occasion::start)
+            return 0;
+        return pace == Pace::waiting ? pause_while_waiting : longest_gap;
+    }
 
-        TimestampTz due = report->has_key_store ? now_ + longest_gap : never;
-        if (message.is_done && !report->is_stuck) {
+    void hear_report(const Visit& visit)
+    {
+        Database* database = find(visit.database);
+        if (database == nullptr)
+            return;
+        const auto [pace, awaited_horizon] = visit.progress;
+        if (visit.occasion == Occasion::start && !visit.is_done)
+            database->occasion = Occasion::start;
+        database->is_in_long_work = pace == Pace::working;
+        database->error_hash = visit.is_done ? 0 : visit.error_hash;
+        database->awaited_horizon = visit.is_done ? awaited_horizon : horizon::no_horizon;
+
+        TimestampTz pause = pause_after(visit, is_standby_ == true);
+        if (visit.is_done && pace != Pace::stuck) {
             database->failing_since = 0;
-            if (report->next_visit_ms >= 0)
-                due = now_ + report->next_visit_ms * millisecond;
         } else {
             if (database->failing_since == 0)
                 database->failing_since = now_;
-            due = now_ + std::clamp(now_ - database->failing_since, pause_after_error,
-                                    message.is_done ? longest_pause_in_rekeying
-                                                    : longest_pause_after_error);
+            pause =
+                std::clamp(now_ - database->failing_since, pause_after_error,
+                           visit.is_done ? longest_pause_while_stuck : longest_pause_after_error);
         }
-        database->due = std::min(database->due, due);
-    }
-
-    void shred_trash()
-    {
-        constexpr std::size_t most_at_once = std::size_t{64} << 20; // workers wait meanwhile
-        const std::size_t rate =
-            is_trash_crowded_ ? 0 : static_cast<std::size_t>(settings::erasure_rate) << 10;
-        const std::size_t budget =
-            rate > 0 ? std::min(most_at_once, rate / (second / shredding_interval)) : most_at_once;
-        Trash::Progress progress{};
-        if (Failure failure; !attempt(failure, [&] { progress = trash_.shred_some(budget); }))
-            progress.failure = failure;
-        if (progress.failure && !std::exchange(has_complained_of_trash_, true))
-            pg::report(WARNING, *progress.failure, "could not erase a dropped file");
-        if (!progress.failure && !progress.has_written)
-            has_complained_of_trash_ = false;
-        is_trash_crowded_ = progress.is_crowded;
-        if (progress.has_written)
-            next_shredding_ = now_ + (rate > 0 && !is_trash_crowded_ ? shredding_interval : 1);
+        if (pause != never)
+            database->due = std::min(database->due, now_ + pause);
     }
 
     HTAB* databases_;
-    Trash& trash_;
-    std::optional<Errand> errand_;
+    std::span<ChoreProgress> chores_; // in the order of all_chores()
+    std::optional<Worker> worker_;
     TimestampTz now_ = 0;
     TimestampTz next_listing_ = 0;
-    TimestampTz next_shredding_ = 0;
     TimestampTz next_look_at_slots_ = 0;
-    std::uint64_t last_picture_ = 0;
+    std::uint64_t last_slot_digest_ = 0;
     int records_due_ = 0;
     std::optional<bool> is_standby_;
-    bool is_trash_crowded_ = false;
-    bool has_complained_of_trash_ = false;
 };
 
 void announce(Latch* latch)
 {
-    pg::WorkBoard& board = pg::work_board();
+    WorkBoard& board = work_board();
     SpinLockAcquire(&board.lock);
     board.launcher = latch;
     SpinLockRelease(&board.lock);
-}
-
-shmem_startup_hook_type previous_shmem_startup = nullptr;
-
-// Our last chance before recovery, also after a crash that the postmaster has survived.
-void prepare_for_recovery()
-{
-    if (previous_shmem_startup != nullptr)
-        previous_shmem_startup();
-    Failure failure;
-    if (!IsUnderPostmaster &&
-        !attempt(failure, [] { hold_unlogged_indexes(TABLESPACE_VERSION_DIRECTORY); }))
-        pg::report(WARNING, failure, "indexes of unlogged tables may be reset without erasure");
 }
 
 } // namespace
@@ -345,23 +338,19 @@ void warn_of_lacking_workers()
 
 void register_launcher()
 {
-    if (IsBinaryUpgrade)
-        return;
     BackgroundWorker launcher = describe_worker("tde_heap launcher", "tde_heap_launcher_main");
     launcher.bgw_restart_time = 1;
     RegisterBackgroundWorker(&launcher);
     // The server's own launcher, for logical replication, comes first.
     if (max_worker_processes <= (max_logical_replication_workers > 0 ? 1 : 0))
         warn_of_lacking_workers();
-    pg::listen_for_siblings();
-    previous_shmem_startup = std::exchange(shmem_startup_hook, prepare_for_recovery);
 }
 
-} // namespace tde::workers
+} // namespace tde::jobs
 
 void tde_heap_launcher_main(Datum /*argument*/)
 {
-    using namespace tde::workers;
+    using namespace tde::jobs;
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
     BackgroundWorkerUnblockSignals();
@@ -369,6 +358,7 @@ void tde_heap_launcher_main(Datum /*argument*/)
     before_shmem_exit([](int, Datum) { announce(nullptr); }, 0);
     announce(MyLatch);
 
+    MemoryContextSwitchTo(TopMemoryContext);
     Launcher launcher;
     MemoryContext round_memory =
         AllocSetContextCreate(TopMemoryContext, "tde_heap launcher", ALLOCSET_DEFAULT_SIZES);

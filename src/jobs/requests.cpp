@@ -1,13 +1,15 @@
 #include "tdeoutput/jobs/requests.hpp"
 
-#include "tdeoutput/pg/shared_memory.hpp"
+#include "tdeoutput/jobs/board.hpp"
 
-namespace tde::pg {
+namespace tde::jobs {
 namespace {
 
 std::optional<Outcome> awaited;
 
-void on_transaction(XactEvent event, void* /*argument*/)
+} // namespace
+
+void send_requests(XactEvent event)
 {
     if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
         return;
@@ -16,14 +18,11 @@ void on_transaction(XactEvent event, void* /*argument*/)
         request_worker();
 }
 
-void on_subtransaction(SubXactEvent event, SubTransactionId /*id*/, SubTransactionId /*parent*/,
-                       void* /*argument*/)
+void note_rolled_back_savepoint()
 {
-    if (event == SUBXACT_EVENT_ABORT_SUB && awaited)
+    if (awaited)
         awaited = Outcome::any;
 }
-
-} // namespace
 
 void request_worker()
 {
@@ -40,12 +39,6 @@ void request_worker()
 
 void request_worker_after(Outcome outcome)
 {
-    static bool is_watching = false;
-    if (!is_watching) {
-        RegisterXactCallback(on_transaction, nullptr);
-        RegisterSubXactCallback(on_subtransaction, nullptr);
-        is_watching = true;
-    }
     awaited = std::max(awaited.value_or(outcome), outcome);
 }
 
@@ -68,4 +61,4 @@ bool lacks_workers()
     return is_lacking && !RecoveryInProgress();
 }
 
-} // namespace tde::pg
+} // namespace tde::jobs

@@ -1,9 +1,8 @@
 #include "tdeoutput/keys/dumped_name.hpp"
 
 #include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/utility_commands.hpp"
 
 extern "C" {
 #include "catalog/pg_authid.h"
@@ -99,10 +98,7 @@ bool provider_has(const char* name)
 {
     const std::string_view utf8_name = in_utf8(name);
     Failure failure;
-    if (attempt(failure, [&] {
-            std::ignore =
-                settings::key_providers().fetch(settings::provider_for_new_keys(), utf8_name);
-        }))
+    if (attempt(failure, [&] { try_out_principal_key(utf8_name); }))
         return true;
     if (failure.cause != Cause::key_missing)
         pg::raise(failure, "could not set the database's principal key");
@@ -116,20 +112,18 @@ void set_dumped_name(const char* name)
     set_dumped_name_of(MyDatabaseId, name);
 }
 
-void name_keys_of_template_copies()
+void name_key_of_template_copy(Node* statement, pg::RunCommand run)
 {
-    pg::wrap_utility_commands([](Node* statement, const auto& run) {
-        const bool copies = IsA(statement, CreatedbStmt); // a COMMIT may free its own statement
-        run();
-        if (copies)
-            name_key_of_copy(*reinterpret_cast<const CreatedbStmt*>(statement));
-    });
+    const bool copies = IsA(statement, CreatedbStmt); // a COMMIT may free its own statement
+    run();
+    if (copies)
+        name_key_of_copy(*reinterpret_cast<const CreatedbStmt*>(statement));
 }
 
 // One setting in the session of a whole cluster's restore must not give all databases one key.
 const char* choose_initial_name()
 {
-    const char* configured = settings::initial_principal_key;
+    const char* configured = initial_principal_key;
     const char* dumped = dumped_name_of(MyDatabaseId);
     if (dumped == nullptr || *dumped == '\0' || strcmp(dumped, configured) == 0)
         return configured;

@@ -2,9 +2,9 @@
 
 #include "tdeoutput/horizon/own_horizon.hpp"
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/result_set.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
 #include "commands/event_trigger.h"
@@ -35,8 +35,8 @@ const char* name_of(KeyState state)
 // Null if the next worker will erase it.
 const char* holders_of_retired(const KeyRecord& record)
 {
-    const char* slots = pg::name_slots_before(MyDatabaseId, keys::needed_until(record));
-    if (slots == nullptr && pg::lacks_workers())
+    const char* slots = horizon::name_slots_before(MyDatabaseId, keys::needed_until(record));
+    if (slots == nullptr && jobs::lacks_workers())
         return "nothing, but no background worker is free to erase it";
     return slots;
 }
@@ -47,7 +47,8 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
     Snapshot snapshot = GetActiveSnapshot();
-    const auto inventory = pg::sparing_catalogs([&] { return keys::Inventory::take(snapshot); });
+    const auto inventory =
+        horizon::sparing_catalogs([&] { return keys::Inventory::take(snapshot); });
     for (const keys::StoredKey& key : inventory.keys()) {
         const KeyRecord& record = key.record;
         const Oid table = inventory.table_of(record);
@@ -59,7 +60,7 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
              CStringGetTextDatum(is_retired ? "retired" : name_of(record.status().state)),
              pg::text_or_null(is_retired ? holders_of_retired(record) : "table"),
              CStringGetTextDatum(pg_any_to_server(name, static_cast<int>(strlen(name)), PG_UTF8)),
-             CStringGetTextDatum(settings::name_of(record.provider()))});
+             CStringGetTextDatum(keys::name_of(record.provider()))});
     }
     PG_RETURN_VOID();
 }

@@ -1,10 +1,9 @@
 #include "tdeoutput/keys/guard.hpp"
 
 #include "tdeoutput/keys/dumped_name.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/keys/retirement.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/catalog.hpp"
-#include "tdeoutput/pg/utility_commands.hpp"
 
 namespace tde::keys {
 namespace {
@@ -22,7 +21,7 @@ const char* describe_encrypted_table()
     pg::any_relation(
         {},
         [&](const FormData_pg_class& relation) {
-            if (pg::is_tde_heap_table(relation))
+            if (is_tde_heap_table(relation))
                 description = psprintf("Table \"%s\" is encrypted.", NameStr(relation.relname));
             return description != nullptr;
         },
@@ -35,30 +34,13 @@ const char* describe_encrypted_table()
 const char* describe_slots_in_need(Oid store_oid)
 {
     Relation store = table_open(store_oid, AccessShareLock);
-    pg::WideXid latest = 0;
+    horizon::WideXid latest = 0;
     for (const StoredKey& key : read_all_keys(store))
         if (!key.record.is_principal())
             latest = std::max(latest, needed_until(key.record));
     table_close(store, AccessShareLock);
-    const char* slots = latest != 0 ? pg::name_slots_before(MyDatabaseId, latest) : nullptr;
+    const char* slots = latest != 0 ? horizon::name_slots_before(MyDatabaseId, latest) : nullptr;
     return slots != nullptr ? psprintf("A key is still needed by %s.", slots) : nullptr;
-}
-
-// The server has locked the store by now, and so has waited for those who were making tables.
-void judge_drop(Oid relation)
-{
-    if (get_rel_relkind(relation) != RELKIND_MATVIEW || relation != key_store_oid())
-        return;
-    const char* user = describe_encrypted_table();
-    if (user == nullptr)
-        user = describe_slots_in_need(relation);
-    if (user != nullptr)
-        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-                errmsg("cannot drop extension tde_heap while its keys are needed"),
-                errdetail("%s", user),
-                errhint("First drop or convert the encrypted tables, let the slots catch up, and "
-                        "call tde_heap.wait_for_erasure()."));
-    set_dumped_name(nullptr);
 }
 
 // Jobs refresh whatever pg_matviews lists, and the store is always up to date.
@@ -105,9 +87,27 @@ Oid file_of_key_store()
     return pg::class_field(key_store_oid(), &FormData_pg_class::relfilenode);
 }
 
+} // namespace
+
+// The server has locked the store by now, and so has waited for those who were making tables.
+void guard_key_store_drop(Oid relation)
+{
+    if (get_rel_relkind(relation) != RELKIND_MATVIEW || relation != key_store_oid())
+        return;
+    const char* user = describe_encrypted_table();
+    if (user == nullptr)
+        user = describe_slots_in_need(relation);
+    if (user != nullptr)
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension tde_heap while its keys are needed"),
+                errdetail("%s", user),
+                errhint("First drop or convert the encrypted tables, let the slots catch up, and "
+                        "call tde_heap.wait_for_erasure()."));
+    set_dumped_name(nullptr);
+}
+
 // Judging a command by its effect covers every spelling of it. The error then undoes it.
-template <typename Run>
-void judge_command(const Node* statement, const Run& run)
+void guard_key_store(Node* statement, pg::RunCommand run)
 {
     if (refreshes_store(statement))
         return;
@@ -127,18 +127,6 @@ void judge_command(const Node* statement, const Run& run)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("cannot move, rename or rewrite tde_heap.key_store"),
                 errdetail("It holds the keys of this database's encrypted tables."));
-}
-
-} // namespace
-
-void guard_key_store()
-{
-    pg::wrap_utility_commands(
-        [](Node* statement, const auto& run) { judge_command(statement, run); });
-    pg::watch_relations([](ObjectAccessType event, Oid relation) {
-        if (event == OAT_DROP)
-            judge_drop(relation);
-    });
 }
 
 } // namespace tde::keys

@@ -1,7 +1,7 @@
 #include "tdeoutput/keys/key_cache.hpp"
 
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::keys {
 namespace {
@@ -86,7 +86,7 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
         if (const std::optional<std::time_t> time = record->erased_at())
             throw Error(Cause::key_erased, "The key was retired, and was erased at " +
                                                in_utc(*time) + ", when no known slot needed it.");
-        const Secret key = settings::key_providers().unwrap(*record);
+        const Secret key = keys::unwrap(*record);
         if (ciphers_.size() >= max_ciphers)
             wipe();
         cipher = &ciphers_.try_emplace(id, key.bytes()).first->second;

@@ -273,7 +273,7 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
     const ItemPointerData position = tuple->t_self;
     heap_freetuple(tuple);
     pfree(payload);
-    pg::request_worker_after(pg::Outcome::rollback); // to scrub the dead row
+    jobs::request_worker_after(jobs::Outcome::rollback); // to scrub the dead row
     return position;
 }
 
@@ -281,7 +281,7 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
 ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record)
 {
     delete_row(store, position);
-    pg::request_worker_after(pg::Outcome::any);
+    jobs::request_worker_after(jobs::Outcome::any);
     return insert_key(store, record);
 }
 

@@ -3,9 +3,9 @@
 #include "tdeoutput/core/io/files.hpp"
 #include "tdeoutput/core/providers/used_names.hpp"
 #include "tdeoutput/keys/dumped_name.hpp"
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/locks.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"
@@ -33,27 +33,24 @@ void take_up(const char* name)
     ForceSyncCommit();
 }
 
-KeyRecord principal_record(std::string_view name, const Secret& principal_key)
+KeyRecord principal_record(KeyProvider& provider, std::string_view name)
 {
-    return KeyRecord::wrap(KeyRecord::principal_id, Secret(Gcm::key_size), {},
-                           settings::provider_for_new_keys(), name, principal_key);
+    return provider.wrap({KeyRecord::principal_id, Secret(Gcm::key_size), {}}, name);
 }
 
 // Replaces each relation key's record with one under the named key, in memory.
 void rewrap(std::span<StoredKey> keys, std::string_view name)
 {
-    const KeyProviders providers = settings::key_providers();
-    const ProviderType type = settings::provider_for_new_keys();
-    const Secret principal_key = providers.fetch(type, name);
+    const std::unique_ptr<KeyProvider> provider = open_provider_for_new_keys();
+    const KeyRecord principal = principal_record(*provider, name);
     for (StoredKey& key : keys) {
         KeyRecord& record = key.record;
         if (record.is_erased())
             continue;
         const KeyStatus status = record.status();
         record = record.is_principal()
-                     ? principal_record(name, principal_key)
-                     : KeyRecord::wrap(record.id(), providers.unwrap(record), record.storage(),
-                                       type, name, principal_key);
+                     ? principal
+                     : provider->wrap({record.id(), unwrap(record), record.storage()}, name);
         record.set_status(status);
     }
 }
@@ -64,13 +61,12 @@ void require_keys_in_use()
     const std::span<StoredKey> keys = read_unerased_keys();
     if (const auto key = std::ranges::find_if_not(keys, is_principal); key != keys.end())
         pg::run_core("could not fetch the database's principal key",
-                     [&] { std::ignore = settings::key_providers().unwrap(key->record); });
+                     [&] { std::ignore = unwrap(key->record); });
 }
 
 // One that is there already stays in use, and may grow.
-void refuse_keyring_in_data_directory()
+void refuse_keyring_in_data_directory(const char* path)
 {
-    const char* path = settings::keyring_file;
     bool is_inside = false;
     pg::run_core("could not examine the keyring's path",
                  [&] { is_inside = would_begin_within(path, DataDir); });
@@ -91,10 +87,8 @@ KeyRecord insert_principal_record(Relation store, const char* name)
 {
     const std::string_view utf8_name = in_utf8(name);
     KeyRecord record;
-    pg::run_core("could not set the database's principal key", [&] {
-        record = principal_record(utf8_name, settings::key_providers().fetch(
-                                                 settings::provider_for_new_keys(), utf8_name));
-    });
+    pg::run_core("could not set the database's principal key",
+                 [&] { record = principal_record(*open_provider_for_new_keys(), utf8_name); });
     insert_key(store, record);
     note_use(record.provider(), utf8_name);
     return record;
@@ -118,29 +112,34 @@ bool create_principal_key(const char* name, NameCheck check_new_name)
     constexpr const char* what = "could not make a principal key";
     require_keys_in_use();
     const std::string_view utf8_name = in_utf8(name);
-    const ProviderType type = settings::provider_for_new_keys();
+    const ProviderKind& kind = provider_for_new_keys();
     // KMIP cannot refuse a name that is taken, so the server's sessions take turns.
     LockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     bool is_new = false;
     // Looking first also lets a provider that we may only read serve the keys that it has.
-    pg::run_core(what, [&] { is_new = !settings::key_providers().has(type, utf8_name); });
+    pg::run_core(what, [&] { is_new = !open_provider_for_new_keys()->has(utf8_name); });
     if (is_new) {
         check_new_name(name);
-        if (type == ProviderType::file)
-            refuse_keyring_in_data_directory();
-        pg::run_core(what, [&] { is_new = settings::key_providers().create(type, utf8_name); });
+        if (!kind.is_service)
+            refuse_keyring_in_data_directory(kind.secret_file());
+        pg::run_core(what, [&] { is_new = open_provider_for_new_keys()->create(utf8_name); });
     }
     UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
         ereport(
             NOTICE, errmsg("made principal key \"%s\"", name),
-            type != ProviderType::file
+            kind.is_service
                 ? errhint("Back up the key service, and let every standby reach it. Without this "
                           "key, encrypted tables cannot be read.")
                 : errhint("Back up keyring %s now, and copy it to every standby. Without it, "
                           "encrypted tables cannot be read.",
-                          pg::printable_path(settings::keyring_file)));
+                          pg::printable_path(kind.secret_file())));
     return is_new;
+}
+
+void try_out_principal_key(std::string_view utf8_name)
+{
+    std::ignore = principal_record(*open_provider_for_new_keys(), utf8_name);
 }
 
 void set_principal_key(const char* name, NameCheck check_new_name)
@@ -161,7 +160,7 @@ void set_principal_key(const char* name, NameCheck check_new_name)
     if (std::ranges::none_of(keys, is_principal))
         insert_principal_record(store, name);
     else
-        note_use(settings::provider_for_new_keys(), utf8_name);
+        note_use(provider_for_new_keys().type, utf8_name);
     set_dumped_name(name);
     table_close(store, NoLock);
 }
@@ -174,10 +173,8 @@ void warn_of_missing_principal_key()
         return;
     const KeyRecord& record = keys.front().record;
     note_use(record.provider(), record.principal_name());
-    KeyProviders providers = settings::key_providers();
-    providers.access.shared = nullptr; // no key is kept that nobody has asked for
     Failure failure;
-    if (attempt(failure, [&] { std::ignore = providers.unwrap(record); }))
+    if (attempt(failure, [&] { std::ignore = unwrap(record, fresh_service_access()); }))
         return;
     const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
     pg::report(WARNING, failure,
@@ -187,7 +184,7 @@ void warn_of_missing_principal_key()
 
 KeyRecord adopt_initial_principal_key(Relation store)
 {
-    if (*settings::initial_principal_key == '\0')
+    if (*initial_principal_key == '\0')
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("this database has no principal key"),
                 errhint("A superuser must first run SELECT tde_heap.set_principal_key('main'). To "

@@ -1,10 +1,12 @@
 // The SQL functions that make, set and destroy principal keys. All databases share a provider.
 
 #include "tdeoutput/core/providers/used_names.hpp"
-#include "tdeoutput/jobs/errand.hpp"
+#include "tdeoutput/keys/key_users.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/pg/databases.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg/preload.hpp"
 
 #include <unistd.h>
 
@@ -17,11 +19,11 @@ TDE_SQL_FUNCTION(tde_heap_destroy_principal_key);
 namespace {
 
 using namespace tde;
-using workers::ErrandMessage;
+using keys::Answer;
 
 const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
 {
-    settings::require_preloaded();
+    pg::require_preloaded();
     PreventCommandIfReadOnly(function);
     if (PG_ARGISNULL(0))
         ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
@@ -29,36 +31,16 @@ const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
     return text_to_cstring(PG_GETARG_TEXT_PP(0));
 }
 
-enum class Answer : std::uint8_t { needed, not_needed, no_worker, failed };
-
-// A session sees only its own database, so a worker asks in each. An empty name stands for any key.
-Answer ask(Oid database, const char* name)
-{
-    ErrandMessage::Question question{settings::provider_for_new_keys(), {}, false};
-    keys::in_utf8(name).copy(question.name.data(), question.name.size() - 1);
-    if (database == MyDatabaseId)
-        return workers::is_needed_here(question) ? Answer::needed : Answer::not_needed;
-    const std::optional<workers::Errand> errand =
-        workers::Errand::start({.database = database, .task = question});
-    if (!errand)
-        return Answer::no_worker;
-    const ErrandMessage reply = errand->finish();
-    if (const auto* asked = std::get_if<ErrandMessage::Question>(&reply.task);
-        asked != nullptr && asked->is_needed)
-        return Answer::needed;
-    return reply.is_done ? Answer::not_needed : Answer::failed;
-}
-
 // A new keyring in the place of a lost one could give a name a second key, and its backup would
 // replace the good ones. A database that cannot be asked does not hold up a first set-up.
 void refuse_to_replace_keyring()
 {
-    const char* path = settings::keyring_file;
-    if (settings::provider_for_new_keys() != ProviderType::file || *path == '\0' ||
-        access(path, F_OK) == 0 || errno != ENOENT)
+    const char* path = keys::provider_for_new_keys().secret_file();
+    if (keys::provider_for_new_keys().is_service || *path == '\0' || access(path, F_OK) == 0 ||
+        errno != ENOENT)
         return;
-    for (const workers::DatabaseEntry& database : workers::list_databases())
-        if (ask(database.oid, "") == Answer::needed && access(path, F_OK) != 0)
+    for (const pg::DatabaseEntry& database : pg::list_databases())
+        if (keys::ask_whether_needed(database.oid, "") == Answer::needed && access(path, F_OK) != 0)
             ereport(ERROR, errcode(ERRCODE_IO_ERROR),
                     errmsg("keyring %s is missing", pg::printable_path(path)),
                     errdetail("Database \"%s\" needs a key from it.", NameStr(database.name)),
@@ -82,9 +64,9 @@ void require_unneeded_name(const char* name)
     const std::string_view utf8_name = keys::in_utf8(name);
     bool was_used = false;
     pg::run_core("could not make a principal key",
-                 [&] { was_used = is_used_name(settings::provider_for_new_keys(), utf8_name); });
-    for (const workers::DatabaseEntry& database : workers::list_databases()) {
-        const Answer answer = ask(database.oid, name);
+                 [&] { was_used = is_used_name(keys::provider_for_new_keys().type, utf8_name); });
+    for (const pg::DatabaseEntry& database : pg::list_databases()) {
+        const Answer answer = keys::ask_whether_needed(database.oid, name);
         if (answer == Answer::needed)
             refuse_name(name, psprintf("Database \"%s\" needs the first, which the provider lacks.",
                                        NameStr(database.name)));
@@ -102,9 +84,9 @@ void require_unneeded_name(const char* name)
     pg_unreachable();
 }
 
-void require_unused_in(const workers::DatabaseEntry& database, const char* name)
+void require_unused_in(const pg::DatabaseEntry& database, const char* name)
 {
-    const Answer answer = ask(database.oid, name);
+    const Answer answer = keys::ask_whether_needed(database.oid, name);
     if (answer == Answer::no_worker)
         refuse(name, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "No background worker slot is free.",
                "Try again, or raise max_worker_processes.");
@@ -112,8 +94,8 @@ void require_unused_in(const workers::DatabaseEntry& database, const char* name)
         refuse(name, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
                psprintf("Database \"%s\" needs it.", NameStr(database.name)),
                "Run tde_heap.set_principal_key() there with another name, and commit.");
-    if (answer == Answer::failed && std::ranges::count(workers::list_databases(), database.oid,
-                                                       &workers::DatabaseEntry::oid) > 0)
+    if (answer == Answer::failed &&
+        std::ranges::count(pg::list_databases(), database.oid, &pg::DatabaseEntry::oid) > 0)
         refuse(name, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                psprintf("Database \"%s\" could not be examined.", NameStr(database.name)),
                "The server's log has the cause.");
@@ -125,7 +107,7 @@ void require_unused(const char* name)
     List* examined = NIL;
     for (int count = -1; count != list_length(examined);) {
         count = list_length(examined);
-        for (const workers::DatabaseEntry& database : workers::list_databases())
+        for (const pg::DatabaseEntry& database : pg::list_databases())
             if (!list_member_oid(examined, database.oid)) {
                 require_unused_in(database, name);
                 examined = lappend_oid(examined, database.oid);
@@ -168,13 +150,13 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
 
     bool was_there = false;
     pg::run_core(what, [&] {
-        was_there = settings::key_providers().destroy(settings::provider_for_new_keys(), utf8_name);
-        forget_used_name(settings::provider_for_new_keys(), utf8_name);
+        was_there = keys::open_provider_for_new_keys()->destroy(utf8_name);
+        forget_used_name(keys::provider_for_new_keys().type, utf8_name);
     });
     if (!was_there)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("key provider \"%s\" has no principal key \"%s\"",
-                       settings::name_of(settings::provider_for_new_keys()), name),
+                       keys::provider_for_new_keys().name, name),
                 errhint("Set tde_heap.key_provider to the provider that has it."));
     ereport(LOG, errmsg("principal key \"%s\" was destroyed by user \"%s\"", name,
                         GetUserNameFromId(GetUserId(), false)));

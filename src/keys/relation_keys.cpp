@@ -1,9 +1,8 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 
 #include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
 
 namespace tde::keys {
 namespace {
@@ -15,12 +14,15 @@ struct RememberedKey {
     KeyId id;
 };
 
+// Goes up when some table has another key for its writes.
+std::atomic<std::uint64_t>* write_key_epoch = nullptr;
+
 // The file's number is free, so any key that has it is that of a file that is gone.
 void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
 {
     if (!is_key_of(key.record, claimed))
         return;
-    key.record.set_status({.state = KeyState::retired});
+    key.record.set_status(status_after(key.record.status(), KeyEvent::owner_is_gone));
     replace_key(store, key.position, key.record);
 }
 
@@ -28,7 +30,7 @@ void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
 
 bool is_key_of(const KeyRecord& record, Storage storage)
 {
-    return !record.is_principal() && record.storage() == storage &&
+    return record.owner() == KeyOwner{KeyOwner::Kind::table_file, storage} &&
            record.status().state != KeyState::retired;
 }
 
@@ -42,15 +44,16 @@ std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
                   KeyState state)
 {
+    Assert(state == KeyState::active || state == KeyState::queued);
     const auto found = std::ranges::find_if(known, is_principal);
     const KeyRecord principal =
         found != known.end() ? found->record : adopt_initial_principal_key(store);
 
     StoredKey key{};
     pg::run_core(psprintf("could not make a key for table \"%s\"", pg::qualified_name(table)), [&] {
-        key.record = KeyRecord::wrap(random_key_id(), Secret::random(Gcm::key_size), storage,
-                                     principal.provider(), principal.principal_name(),
-                                     settings::key_providers().principal_key_of(principal));
+        key.record =
+            open_provider(principal.provider(), service_access())
+                ->wrap_like({random_key_id(), Secret::random(Gcm::key_size), storage}, principal);
     });
     key.record.set_status({.state = state});
     key.position = insert_key(store, key.record);
@@ -89,6 +92,17 @@ void move_keys(Relation table, const pg::FileId& file)
     table_close(store, NoLock);
 }
 
+const pg::SharedArea write_keys_area{
+    .name = "tde_heap write keys 1",
+    .size = [] { return sizeof *write_key_epoch; },
+    .adopt = [](void* memory) { write_key_epoch = static_cast<decltype(write_key_epoch)>(memory); },
+    .initialize = nullptr};
+
+void announce_new_write_key()
+{
+    ++*write_key_epoch;
+}
+
 KeyId current_key(Relation table)
 {
     KeyCache& cache = KeyCache::of_backend();
@@ -97,7 +111,7 @@ KeyId current_key(Relation table)
 
     // A re-keying raises the epoch, then waits for the writers that have an id by then.
     GetCurrentTransactionId();
-    const std::uint64_t epoch = pg::work_board().write_key_epoch;
+    const std::uint64_t epoch = *write_key_epoch;
     const pg::FileId file = pg::file_of(table);
     if (const auto* known = static_cast<const RememberedKey*>(table->rd_amcache);
         known != nullptr && known->file == file && known->epoch == epoch)

@@ -36,7 +36,14 @@ Inventory Inventory::take(Snapshot snapshot)
 
 Oid Inventory::table_of(const KeyRecord& record) const
 {
-    const Storage storage = record.storage();
+    // A new kind of owner must be found here, or its keys are erased.
+    const auto [kind, storage] = record.owner();
+    switch (kind) {
+    case KeyOwner::Kind::database:
+        elog(ERROR, "the principal record has no table");
+    case KeyOwner::Kind::table_file:
+        break;
+    }
     const auto namesakes = std::ranges::equal_range(files_, storage.file_number, {}, &File::number);
     if (namesakes.empty() || record.status().state == KeyState::retired)
         return InvalidOid;
@@ -45,34 +52,34 @@ Oid Inventory::table_of(const KeyRecord& record) const
     return exact != namesakes.end() ? exact->table : namesakes.front().table;
 }
 
-pg::WideXid needed_until(const KeyRecord& record)
+horizon::WideXid needed_until(const KeyRecord& record)
 {
-    const KeyStatus status = record.status();
-    return status.state == KeyState::retired && status.next_xid != 0 ? status.next_xid
-                                                                     : pg::next_xid();
+    return status_after(record.status(), KeyEvent::owner_is_gone, horizon::next_xid()).next_xid;
 }
 
-pg::WideXid erase_retired_keys(Relation store)
+horizon::WideXid erase_retired_keys(Relation store)
 {
+    Assert(CheckRelationLockedByMe(store, lock_to_add_keys, /*orstronger=*/true));
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
     const Inventory inventory(store, snapshot);
 
-    const pg::WideXid horizon = pg::slot_horizon(MyDatabaseId);
-    pg::WideXid awaited = pg::no_horizon;
+    const horizon::WideXid horizon = horizon::slot_horizon(MyDatabaseId);
+    horizon::WideXid awaited = horizon::no_horizon;
     auto* ids = pg::allocate<KeyId>(inventory.keys().size());
     std::size_t count = 0;
     for (StoredKey& key : inventory.keys()) {
         if (OidIsValid(inventory.table_of(key.record)))
             continue;
-        const pg::WideXid until = needed_until(key.record);
+        const horizon::WideXid until = needed_until(key.record);
         if (horizon >= until || key.record.is_erased()) {
             ids[count++] = key.record.id();
             continue;
         }
         awaited = std::min(awaited, until);
-        if (const KeyStatus status = key.record.status();
-            status.state != KeyState::retired || status.next_xid != until)
-            set_status(store, key, {.state = KeyState::retired, .next_xid = until});
+        if (const KeyStatus retired =
+                status_after(key.record.status(), KeyEvent::owner_is_gone, until);
+            retired != key.record.status())
+            set_status(store, key, retired);
     }
 
     // In this order, a key is listed until its bytes are gone.

@@ -15,12 +15,12 @@ TDE_SQL_FUNCTION(tdeoutput_reset_stats);
 namespace {
 
 using namespace tde;
-using pg::SlotStats;
+using decode::SlotStats;
 
 // Nothing unless a slot with that place in the server's array owns these counters.
 std::optional<SlotStats::Notes> current_notes(std::size_t index)
 {
-    SlotStats& stats = pg::all_slot_stats()[index];
+    SlotStats& stats = decode::all_slot_stats()[index];
     SpinLockAcquire(&stats.lock);
     const SlotStats::Notes notes = stats.notes;
     SpinLockRelease(&stats.lock);
@@ -51,12 +51,13 @@ Datum readable_text(char* text)
 Datum tdeoutput_slot_stats(PG_FUNCTION_ARGS)
 {
     const pg::ResultSet result(fcinfo);
-    for (std::size_t i = 0; i < pg::all_slot_stats().size(); ++i) {
+    for (std::size_t i = 0; i < decode::all_slot_stats().size(); ++i) {
         std::optional<SlotStats::Notes> notes = current_notes(i);
         if (!notes)
             continue;
         const auto counter = [&](SlotStats::Counter which) {
-            return UInt64GetDatum(pg::all_slot_stats()[i].totals[which] - notes->baseline[which]);
+            return UInt64GetDatum(decode::all_slot_stats()[i].totals[which] -
+                                  notes->baseline[which]);
         };
         const auto unless_zero = [](TimestampTz time, Datum value) {
             return time != 0 ? std::optional(value) : std::nullopt;
@@ -80,9 +81,9 @@ Datum tdeoutput_reset_stats(PG_FUNCTION_ARGS)
     if (name != nullptr && SearchNamedReplicationSlot(name, true) == nullptr)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("replication slot \"%s\" does not exist", name));
-    for (std::size_t i = 0; i < pg::all_slot_stats().size(); ++i)
+    for (std::size_t i = 0; i < decode::all_slot_stats().size(); ++i)
         if (const auto notes = current_notes(i);
             notes && (name == nullptr || strcmp(name, NameStr(notes->slot_name)) == 0))
-            decode::reset_stats(pg::all_slot_stats()[i]);
+            decode::reset_stats(decode::all_slot_stats()[i]);
     PG_RETURN_VOID();
 }

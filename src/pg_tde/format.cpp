@@ -1,8 +1,9 @@
 #include "tdeoutput/pg_tde/format.hpp"
 
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/pg_tde/freed_keys.hpp"
 #include "tdeoutput/pg_tde/key_choice.hpp"
 
 namespace tde::pg_tde {
@@ -79,7 +80,7 @@ struct AlphaFormat final : decode::RowFormat {
 
 Format::Format(decode::Stream& stream)
     : stream(stream), wal(stream.context->context),
-      finder(key_directory, stream.context->slot->data.database, settings::service_access)
+      finder(key_directory, stream.context->slot->data.database, keys::service_access)
 {
     if (RmgrIdExists(resource_manager_id))
         finder.read_files();
@@ -136,7 +137,8 @@ const decode::FormatKind tuple_level_format{
     .create = [](decode::Stream& stream) -> std::unique_ptr<decode::RowFormat> {
         return std::make_unique<Format>(stream);
     },
-    .resource_manager = resource_manager_id};
+    .resource_manager = resource_manager_id,
+    .before_commit = keep_freed_keys};
 
 const decode::FormatKind alpha_format{
     .name = "pg_tde alpha",

@@ -1,7 +1,6 @@
 #include "tdeoutput/pg_tde/positions.hpp"
 
 #include "tdeoutput/decode/capture/queue.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::pg_tde {
 namespace {
@@ -37,7 +36,7 @@ RowPositions find_positions(Format& format, ReorderBufferChange* change)
 {
     const Position cached =
         position_from(decode::cached_position(pg::tuple_of(change->data.tp.newtuple)));
-    if (!settings::position_cache || cached.offset == InvalidOffsetNumber)
+    if (!position_cache || cached.offset == InvalidOffsetNumber)
         return read_from_wal(format, change);
     format.stream.stats.count(decode::SlotStats::cache_hits);
     HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);

@@ -29,7 +29,7 @@ KeyCandidates* find_key(Format& format, Oid relation, Oid file_number, XLogRecPt
     if (found != nullptr) [[likely]]
         return found;
 
-    output::send_batch();
+    decode::send_batch();
     format.search_start = RecentFailures::Clock::now();
     // True if the search is over, with a key or with a failure.
     const auto settles = [&](const auto& step) {
@@ -45,8 +45,9 @@ KeyCandidates* find_key(Format& format, Oid relation, Oid file_number, XLogRecPt
     if (settles([&] { finder.read_files(); }))
         return found;
     note_key_records_ahead(format);
-    const bool is_in_use = pg::still_uses_file(relation, file_number);
-    settles([&] { found = &finder.find_anywhere(file_number, lsn, is_in_use); });
+    const FileUse use =
+        pg::still_uses_file(relation, file_number) ? FileUse::in_use : FileUse::dropped;
+    settles([&] { found = &finder.find_anywhere(file_number, lsn, use); });
     return found;
 }
 

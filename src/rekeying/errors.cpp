@@ -1,11 +1,25 @@
-#include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
-#include "tdeoutput/rekeying/job.hpp"
+#include "tdeoutput/rekeying/errors.hpp"
 
-namespace tde::workers {
+#include "tdeoutput/pg/errors.hpp"
+
+extern "C" {
+#include "storage/spin.h"
+}
+
+namespace tde::rekeying {
 namespace {
 
-using pg::Trouble;
+struct Trouble {
+    KeyId key_id;
+    Oid database;
+    TimestampTz time;
+    std::array<char, 500> message;
+};
+
+struct Troubles {
+    slock_t lock;
+    std::array<Trouble, 128> entries;
+}* shared = nullptr;
 
 // Stands for the keys that find no room.
 constexpr KeyId other_keys = PG_UINT64_MAX;
@@ -14,17 +28,16 @@ constexpr KeyId other_keys = PG_UINT64_MAX;
 template <typename Use>
 void with_entry(KeyId key, const Use& use)
 {
-    if (pg::preloaded_memory() == nullptr)
+    if (shared == nullptr)
         return;
-    auto& troubles = pg::preloaded_memory()->troubles;
-    pg::WorkBoard& board = pg::work_board();
-    SpinLockAcquire(&board.lock);
+    auto& troubles = shared->entries;
+    SpinLockAcquire(&shared->lock);
     auto* entry = std::ranges::find_if(troubles, [&](const Trouble& trouble) {
         return trouble.key_id == key && trouble.database == MyDatabaseId;
     });
     const bool is_found = entry != troubles.end();
     use(is_found ? *entry : *std::ranges::min_element(troubles, {}, &Trouble::time), is_found);
-    SpinLockRelease(&board.lock);
+    SpinLockRelease(&shared->lock);
 }
 
 std::optional<Trouble> trouble_of(KeyId key)
@@ -38,6 +51,12 @@ std::optional<Trouble> trouble_of(KeyId key)
 }
 
 } // namespace
+
+const pg::SharedArea errors_area{
+    .name = "tde_heap re-keying errors",
+    .size = [] { return sizeof(Troubles); },
+    .adopt = [](void* memory) { shared = static_cast<Troubles*>(memory); },
+    .initialize = [] { SpinLockInit(&shared->lock); }};
 
 const char* last_error_of(KeyId key)
 {
@@ -84,4 +103,4 @@ bool has_failed_just_now(KeyId key)
     return trouble && !TimestampDifferenceExceeds(trouble->time, GetCurrentTimestamp(), pause_ms);
 }
 
-} // namespace tde::workers
+} // namespace tde::rekeying

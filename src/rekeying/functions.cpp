@@ -1,12 +1,13 @@
 // tde_heap.rekey(), cancel_rekey() and what is behind rekey_progress.
 
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/keys/retirement.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
 #include "tdeoutput/pg/own_table.hpp"
+#include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/result_set.hpp"
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/rekeying/job.hpp"
 
 extern "C" {
@@ -25,7 +26,7 @@ using keys::StoredKey;
 
 bool has_stored_keys(Relation table)
 {
-    return pg::is_tde_heap_table(*table->rd_rel) && !RelationUsesLocalBuffers(table);
+    return keys::is_tde_heap_table(*table->rd_rel) && !RelationUsesLocalBuffers(table);
 }
 
 // Calls `use(store, table, its keys and the principal record)` for the table, or for each of its
@@ -33,7 +34,7 @@ bool has_stored_keys(Relation table)
 template <typename Use>
 void for_each_table(Oid root, const char* function, const Use& use)
 {
-    settings::require_preloaded();
+    pg::require_preloaded();
     PreventCommandIfReadOnly(function);
     Relation named = pg::open_own_table(root, AccessShareLock);
     const List* members = named->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
@@ -45,7 +46,7 @@ void for_each_table(Oid root, const char* function, const Use& use)
         if (has_stored_keys(table)) {
             has_any = true;
             LockDatabaseObject(RelationRelationId, RelationGetRelid(table),
-                               workers::rekeying_lock_part, ExclusiveLock);
+                               rekeying::rekeying_lock_part, ExclusiveLock);
             Relation store = keys::open_key_store(keys::lock_to_add_keys);
             CommandCounterIncrement(); // rows of an earlier call in this command must be deletable
             use(store, table,
@@ -61,7 +62,7 @@ void for_each_table(Oid root, const char* function, const Use& use)
             errdetail(
                 "Only tde_heap tables and materialized views that are not temporary have one."));
     table_close(named, NoLock);
-    pg::request_worker_after(pg::Outcome::any);
+    jobs::request_worker_after(jobs::Outcome::any);
 }
 
 KeyState state_of(const StoredKey& key)
@@ -69,23 +70,19 @@ KeyState state_of(const StoredKey& key)
     return key.record.status().state;
 }
 
-// Rows that the new key has sealed stay so. It remains the key for writes, beside the old ones.
 bool cancel(Relation store, std::span<StoredKey> table_keys)
 {
     const bool has_begun = std::ranges::any_of(
         table_keys, [](const StoredKey& key) { return key.record.status().is_being_introduced(); });
     bool has_cancelled = false;
     for (StoredKey& key : table_keys) {
-        KeyState state = state_of(key);
-        if (state == KeyState::queued)
-            state = KeyState::retired;
-        else if (key.record.status().is_being_introduced())
-            state = KeyState::active;
-        else if (state == KeyState::active && has_begun && !key.record.is_principal())
-            state = KeyState::superseded;
-        else
+        KeyStatus status = key.record.status();
+        if (has_begun && !key.record.is_principal())
+            status = status_after(status, KeyEvent::new_key_takes_writes);
+        status = status_after(status, KeyEvent::rekeying_is_cancelled);
+        if (status == key.record.status())
             continue;
-        key.record.set_status({.state = state});
+        key.record.set_status(status);
         keys::replace_key(store, key.position, key.record);
         has_cancelled = true;
     }
@@ -139,7 +136,7 @@ Datum tde_heap_rekeyings(PG_FUNCTION_ARGS)
                     Int64GetDatum(int64{status.table_blocks_done} + status.toast_blocks_done),
                     status.state == KeyState::resealing ? std::optional(Int64GetDatum(total))
                                                         : std::nullopt,
-                    pg::text_or_null(workers::last_error_of(key.record.id()))});
+                    pg::text_or_null(rekeying::last_error_of(key.record.id()))});
     }
     PG_RETURN_VOID();
 }

@@ -1,15 +1,18 @@
 // Shares a worker's time among the tables, and throttles it.
 
+#include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/retirement.hpp"
+#include "tdeoutput/keys/store_jobs.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/rekeying/step.hpp"
 
 extern "C" {
 #include "storage/latch.h"
 }
 
-namespace tde::workers {
+namespace tde::rekeying {
 namespace {
 
 using keys::StoredKey;
@@ -18,14 +21,17 @@ constexpr TimestampTz time_slice = USECS_PER_SEC;
 constexpr int max_blocks_under_lock = 256;
 constexpr int block_kb = BLCKSZ / 1024;
 
-struct Job {
+int rekey_rate = 16 << 10;
+
+// One table's re-keying.
+struct Task {
     Oid table;
     std::span<StoredKey> keys;
     KeyId incoming;
 };
 
 // In the current memory context. Smaller file numbers come first, so the order is stable.
-std::span<Job> find_jobs()
+std::span<Task> find_tasks()
 {
     const auto inventory = keys::Inventory::take(GetLatestSnapshot());
 
@@ -36,16 +42,16 @@ std::span<Job> find_jobs()
     const auto storage_of = [](const StoredKey& key) { return key.record.storage(); };
     std::ranges::sort(live, {}, storage_of);
 
-    auto* jobs = pg::allocate<Job>(live.size());
+    auto* tasks = pg::allocate<Task>(live.size());
     std::size_t count = 0;
     while (!live.empty()) {
         const std::span<StoredKey> group =
             std::ranges::equal_range(live, storage_of(live.front()), {}, storage_of);
         if (const StoredKey* key = incoming_key(group))
-            jobs[count++] = {inventory.table_of(key->record), group, key->record.id()};
+            tasks[count++] = {inventory.table_of(key->record), group, key->record.id()};
         live = live.subspan(group.size());
     }
-    return {jobs, count};
+    return {tasks, count};
 }
 
 // One table's trouble must not hold up the others. It is logged once, not at each retry.
@@ -84,24 +90,23 @@ bool try_transaction(KeyId key, const Body& body)
 }
 
 // All tables share it, so one call and one error speak for all.
-void require_principal_key(std::span<const Job> jobs)
+void require_principal_key(std::span<const Task> tasks)
 {
-    const Oid table = jobs.front().table;
-    const char* name = jobs.size() == 1 ? get_rel_name(table) : nullptr;
-    const KeyRecord& record = incoming_key(jobs.front().keys)->record;
+    const Oid table = tasks.front().table;
+    const char* name = tasks.size() == 1 ? get_rel_name(table) : nullptr;
+    const KeyRecord& record = incoming_key(tasks.front().keys)->record;
     pg::run_core(name != nullptr ? psprintf("could not re-key table \"%s.%s\"",
                                             get_namespace_name(get_rel_namespace(table)), name)
                                  : "could not re-key this database's tables",
-                 [&] { std::ignore = settings::key_providers().principal_key_of(record); });
+                 [&] { std::ignore = keys::unwrap(record); });
 }
 
-Step try_step(const Job& job, BufferAccessStrategy strategy)
+Step try_step(const Task& task, BufferAccessStrategy strategy)
 {
-    const int tenth_of_second =
-        settings::rekey_rate > 0 ? settings::rekey_rate / block_kb / 10 : max_blocks_under_lock;
+    const int tenth_of_second = rekey_rate > 0 ? rekey_rate / block_kb / 10 : max_blocks_under_lock;
     Step step{};
-    const bool has_succeeded = try_transaction(job.incoming, [&] {
-        step = take_rekeying_step(job.table, job.keys,
+    const bool has_succeeded = try_transaction(task.incoming, [&] {
+        step = take_rekeying_step(task.table, task.keys,
                                   std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
     });
     return has_succeeded ? step : Step{Pace::stuck, 0};
@@ -117,32 +122,33 @@ void sleep_until(TimestampTz time)
     }
 }
 
-} // namespace
-
 // What this allocates goes with the process.
 Pace advance_rekeyings()
 {
     StartTransactionCommand();
+    const std::optional<Pace> obstacle = keys::obstacle_to_locking_store();
     MemoryContextSwitchTo(TopMemoryContext);
-    const std::span<Job> jobs = find_jobs();
+    const std::span<Task> tasks = obstacle ? std::span<Task>() : find_tasks();
     BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKWRITE);
     CommitTransactionCommand();
 
-    if (jobs.empty())
+    if (obstacle)
+        return *obstacle;
+    if (tasks.empty())
         forget_error(all_keys);
-    else if (!try_transaction(all_keys, [&] { require_principal_key(jobs); }))
+    else if (!try_transaction(all_keys, [&] { require_principal_key(tasks); }))
         return Pace::stuck;
 
     const TimestampTz start = GetCurrentTimestamp();
     int64 blocks = 0;
     Pace pace = Pace::finished;
-    for (const Job& job : jobs) {
-        Step step{has_failed_just_now(job.incoming) ? Pace::stuck : Pace::working, 0};
+    for (const Task& task : tasks) {
+        Step step{has_failed_just_now(task.incoming) ? Pace::stuck : Pace::working, 0};
         while (step.pace == Pace::working) {
-            step = try_step(job, strategy);
+            step = try_step(task, strategy);
             blocks += step.blocks;
-            if (settings::rekey_rate > 0)
-                sleep_until(start + blocks * block_kb * USECS_PER_SEC / settings::rekey_rate);
+            if (rekey_rate > 0)
+                sleep_until(start + blocks * block_kb * USECS_PER_SEC / rekey_rate);
             if (GetCurrentTimestamp() - start >= time_slice)
                 return Pace::working;
         }
@@ -152,4 +158,15 @@ Pace advance_rekeyings()
     return pace;
 }
 
-} // namespace tde::workers
+} // namespace
+
+const jobs::Job job{"re-keying", jobs::Occasion::work,
+                    [] { return jobs::Progress{advance_rekeyings()}; }};
+
+void define_settings()
+{
+    pg::define_rate("tde_heap.rekey_rate", "How much of a table is re-keyed in a second.",
+                    &rekey_rate);
+}
+
+} // namespace tde::rekeying

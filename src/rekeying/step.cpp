@@ -1,6 +1,5 @@
-// The new key goes from queued through starting and resealing to active, and the old ones through
-// superseded to retired. Each change is one WAL record, after those that it vouches for, and a step
-// can be cut off between any two.
+// Each change of a key's state is one WAL record, after those that it vouches for, and a step can
+// be cut off between any two.
 
 #include "tdeoutput/rekeying/step.hpp"
 
@@ -8,14 +7,13 @@
 #include "tdeoutput/horizon/slots.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/locks.hpp"
-#include "tdeoutput/pg/shared_memory.hpp"
 
 extern "C" {
 #include "storage/proc.h"
 #include "storage/procarray.h"
 }
 
-namespace tde::workers {
+namespace tde::rekeying {
 namespace {
 
 using keys::StoredKey;
@@ -27,7 +25,7 @@ Relation try_open(Oid relation)
 }
 
 // A prepared transaction has no process, and has written all that it will.
-bool has_writer_before(Relation table, pg::WideXid limit)
+bool has_writer_before(Relation table, horizon::WideXid limit)
 {
     const LockData* locks = GetLockStatusData();
     return std::ranges::any_of(
@@ -39,7 +37,7 @@ bool has_writer_before(Relation table, pg::WideXid limit)
                 return false;
             const PGPROC* process = BackendPidGetProc(lock.pid);
             const TransactionId xid = process != nullptr ? process->xid : InvalidTransactionId;
-            return TransactionIdIsValid(xid) && pg::widen(xid) < limit;
+            return TransactionIdIsValid(xid) && horizon::widen(xid) < limit;
         });
 }
 
@@ -81,9 +79,8 @@ public:
         const bool is_over = status_.table_blocks_done == status_.table_blocks &&
                              status_.toast_blocks_done == status_.toast_blocks;
         if (is_over) {
-            change_others(KeyState::superseded,
-                          {.state = KeyState::retired, .next_xid = pg::next_xid()});
-            status_ = {};
+            tell_others(KeyEvent::pages_are_resealed, horizon::next_xid());
+            status_ = status_after(status_, KeyEvent::pages_are_resealed);
         }
         save();
         return {is_over ? Pace::finished : Pace::working, count};
@@ -92,24 +89,25 @@ public:
 private:
     void save() { keys::set_status(store_, key_, status_); }
 
-    void change_others(KeyState from, KeyStatus to)
+    void tell_others(KeyEvent event, horizon::WideXid next_xid = 0)
     {
         for (StoredKey& other : table_keys_)
-            if (other.record.status().state == from)
-                keys::set_status(store_, other, to);
+            if (const KeyStatus status = status_after(other.record.status(), event, next_xid);
+                &other != &key_ && status != other.record.status())
+                keys::set_status(store_, other, status);
     }
 
     // True once no backend can still write with an older key.
     bool take_over_writes()
     {
         if (status_.state == KeyState::queued) {
-            status_.state = KeyState::starting;
+            status_ = status_after(status_, KeyEvent::rekeying_begins);
             save();
         }
         if (status_.next_xid == 0) {
-            change_others(KeyState::active, {.state = KeyState::superseded});
-            ++pg::work_board().write_key_epoch;
-            status_.next_xid = pg::next_xid();
+            tell_others(KeyEvent::new_key_takes_writes);
+            keys::announce_new_write_key();
+            status_ = status_after(status_, KeyEvent::writers_are_told, horizon::next_xid());
             save();
         }
         return !has_writer_before(table_, status_.next_xid);
@@ -119,9 +117,10 @@ private:
     void measure(Relation toast)
     {
         const KeyStatus before = status_;
-        if (status_.state == KeyState::starting)
-            status_ = {.state = KeyState::resealing,
-                       .table_blocks = RelationGetNumberOfBlocks(table_)};
+        status_ = status_after(status_, KeyEvent::old_writers_are_gone);
+        Assert(status_.state == KeyState::resealing);
+        if (before.state != status_.state)
+            status_.table_blocks = RelationGetNumberOfBlocks(table_);
         if (const Oid file = toast != nullptr ? pg::file_of(toast).number : InvalidOid;
             file != status_.toast_file) {
             status_.toast_file = file;
@@ -186,4 +185,4 @@ Step take_rekeying_step(Oid table_oid, std::span<StoredKey> table_keys, BlockNum
     return step;
 }
 
-} // namespace tde::workers
+} // namespace tde::rekeying

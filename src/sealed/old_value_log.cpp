@@ -5,7 +5,7 @@ extern "C" {
 #include "replication/message.h"
 }
 
-namespace tde::pg {
+namespace tde::sealed {
 namespace {
 
 constexpr std::string_view chunk_prefix = "tde_heap.1";
@@ -103,4 +103,4 @@ std::optional<KeyColumns> parse_key_columns(XLogReaderState* record, Oid databas
     return columns;
 }
 
-} // namespace tde::pg
+} // namespace tde::sealed

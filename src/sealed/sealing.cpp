@@ -3,7 +3,7 @@
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/rows.hpp"
 
-namespace tde::keys {
+namespace tde::sealed {
 namespace {
 
 constexpr std::size_t envelope_offset = MAXALIGN(SizeofHeapTupleHeader);
@@ -15,14 +15,14 @@ constexpr const char* not_an_envelope = "It does not have tde_heap's format.";
 void seal(Relation table, KeyId key, ConstBytes context, ConstBytes plain, std::uint8_t* out)
 {
     Failure failure;
-    Gcm* cipher = KeyCache::of_backend().find(key, failure);
+    Gcm* cipher = keys::KeyCache::of_backend().find(key, failure);
     if (cipher == nullptr ||
         !attempt(failure, [&] { Envelope::seal(*cipher, key, context, plain, out); }))
         pg::raise(failure,
                   psprintf("could not encrypt a row of table \"%s\"", pg::qualified_name(table)));
 }
 
-bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
+bool open(keys::KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
           Failure& failure)
 {
     const std::optional<Envelope> envelope = Envelope::parse(sealed);
@@ -62,7 +62,7 @@ HeapTuple seal_row(Relation table, KeyId key, HeapTuple row)
     return sealed;
 }
 
-HeapTuple open_row(KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure)
+HeapTuple open_row(keys::KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure)
 {
     const ConstBytes envelope = envelope_of(stored);
     if (envelope.empty()) [[unlikely]] {
@@ -91,4 +91,4 @@ void copy_transaction_fields(const HeapTupleData& from, HeapTupleData& to)
         (header.t_infomask2 & ~HEAP2_XACT_MASK) | (from.t_data->t_infomask2 & HEAP2_XACT_MASK);
 }
 
-} // namespace tde::keys
+} // namespace tde::sealed

@@ -2,6 +2,7 @@
 
 #include "support.hpp"
 #include "tdeoutput/core/formats/key_record.hpp"
+#include "tdeoutput/core/providers/key_provider.hpp"
 
 #include <openssl/evp.h>
 #include <set>
@@ -118,7 +119,7 @@ TEST_CASE("a key record gives its key back to its principal key only")
     const Secret key = Secret::random(Gcm::key_size);
     const Secret principal = Secret::random(Gcm::key_size);
     Buffer bytes = copy_of(
-        KeyRecord::wrap(99, key, {1663, 16400}, ProviderType::file, "ключ 1", principal).bytes());
+        KeyRecord::wrap(99, key, {1663, 16400}, ProviderType{1}, "ключ 1", principal).bytes());
     CHECK(std::ranges::search(bytes, key.bytes()).empty());
 
     const KeyRecord record = required(KeyRecord::parse(bytes));
@@ -138,7 +139,10 @@ TEST_CASE("a key record gives its key back to its principal key only")
 TEST_CASE("a key record stores its provider by a number that never changes")
 {
     const Secret key(Gcm::key_size);
-    for (const auto& [provider, number] :
-         {std::pair{ProviderType::file, 1}, {ProviderType::vault, 2}, {ProviderType::kmip, 3}})
-        CHECK(KeyRecord::wrap(1, key, {}, provider, "main", key).bytes()[1] == number);
+    for (const auto& [name, number] : {std::pair{"file", 1}, {"vault", 2}, {"kmip", 3}}) {
+        const auto kinds = provider_kinds();
+        const auto kind = std::ranges::find(kinds, std::string_view(name), &ProviderKind::name);
+        REQUIRE(kind != kinds.end());
+        CHECK(KeyRecord::wrap(1, key, {}, (*kind)->type, "main", key).bytes()[1] == number);
+    }
 }

@@ -1,8 +1,8 @@
 #include "tdeoutput/core/providers/keyring_lines.hpp"
 
+#include "providers.hpp"
 #include "support.hpp"
 #include "tdeoutput/core/io/files.hpp"
-#include "tdeoutput/core/providers/key_provider.hpp"
 
 #include <thread>
 
@@ -17,15 +17,6 @@ constexpr const char* digits = "000102030405060708090a0b0c0d0e0f1011121314151617
 std::vector<Secret> find(const std::string& keyring, std::string_view name = "main key")
 {
     return find_keyring_lines(bytes_of(keyring), name);
-}
-
-constexpr ProviderType file = ProviderType::file;
-
-constexpr CallLimits patient{std::chrono::minutes(5), [] { return false; }};
-
-KeyProviders file_provider(std::string_view path, const CallLimits& limits = patient)
-{
-    return {path, {}, {}, {limits, nullptr}};
 }
 
 std::string rest_of(std::istream& stream)
@@ -71,7 +62,7 @@ TEST_CASE("wherever a line is cut, the other keys can be read")
              {std::string(intact).append(cut), std::string(cut).append("\n").append(intact),
               std::string(intact).append(cut).append(9, '\0')}) {
             folder.write("keyring", bytes_of(keyring));
-            CHECK(file_provider(path).principal_key_of(record) == key);
+            CHECK(file_provider(path)->unwrap(record) == Secret(32));
         }
     }
 }
@@ -95,18 +86,20 @@ TEST_CASE("the file provider makes a key once, privately")
 {
     const Folder folder;
     const std::string path = folder / "key ring's";
-    const KeyProviders provider = file_provider(path);
-    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::source_unreadable);
-    CHECK_FALSE(provider.has(file, "a"));
-    CHECK(provider.create(file, "a"));
-    CHECK(provider.has(file, "a"));
-    const Secret first = provider.fetch(file, "a");
-    CHECK_FALSE(provider.create(file, "a"));
-    CHECK(provider.create(file, "# \"鍵\""));
+    const auto provider = file_provider(path);
+    CHECK(cause_of([&] { std::ignore = wrap_under(provider, "a"); }) == Cause::source_unreadable);
+    CHECK_FALSE(provider->has("a"));
+    CHECK(provider->create("a"));
+    CHECK(provider->has("a"));
+    const KeyRecord first = wrap_under(provider, "a");
+    CHECK_FALSE(provider->create("a"));
+    CHECK(provider->create("# \"鍵\""));
 
-    CHECK(provider.fetch(file, "a") == first);
-    CHECK_FALSE(provider.fetch(file, "# \"鍵\"") == first);
-    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "A"); }) == Cause::key_missing);
+    CHECK(file_provider(path)->unwrap(first) == Secret(32));
+    const Secret keyring = read_file(path, 1000);
+    const Secret other_key = std::move(find_keyring_lines(keyring.bytes(), "# \"鍵\"").at(0));
+    CHECK(cause_of([&] { std::ignore = first.unwrap(other_key); }) == Cause::key_wrong);
+    CHECK(cause_of([&] { std::ignore = wrap_under(provider, "A"); }) == Cause::key_missing);
     CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
 
@@ -116,8 +109,7 @@ TEST_CASE("a name that could forge or hide a line is refused")
     const std::string path = folder / "keyring";
     const std::string name =
         GENERATE(as<std::string>{}, "", " a", "a ", "a\nb", std::string(256, 'x'));
-    CHECK(cause_of([&] { std::ignore = file_provider(path).create(file, name); }) ==
-          Cause::bad_name);
+    CHECK(cause_of([&] { std::ignore = file_provider(path)->create(name); }) == Cause::bad_name);
     CHECK_FALSE(fs::exists(path));
 }
 
@@ -128,36 +120,36 @@ TEST_CASE("a key added through a link goes to the link's target, after a last li
     fs::create_symlink("real", folder / "link");
     const std::string link = folder / "link";
     const std::string real = folder / "real";
-    CHECK(file_provider(link).create(file, "new"));
+    CHECK(file_provider(link)->create("new"));
     CHECK(fs::is_symlink(link));
-    CHECK_FALSE(file_provider(real).create(file, "new"));
-    CHECK(copy_of(file_provider(real).fetch(file, "old").bytes()) == hex(digits));
+    CHECK_FALSE(file_provider(real)->create("new"));
+    CHECK(wrap_under(file_provider(real), "old").unwrap(Secret(hex(digits))) == Secret(32));
 }
 
 TEST_CASE("concurrent writers lose no key")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const KeyProviders provider = file_provider(path);
+    const auto provider = file_provider(path);
     std::atomic<int> created = 0;
     {
         std::array<std::jthread, 4> writers;
         for (std::jthread& writer : writers)
             writer = std::jthread([&] {
                 for (int i = 0; i < 25; ++i)
-                    created += provider.create(file, std::to_string(i)) ? 1 : 0;
+                    created += provider->create(std::to_string(i)) ? 1 : 0;
             });
     }
     CHECK(created == 25);
     for (int i = 0; i < 25; ++i)
-        CHECK_NOTHROW(provider.fetch(file, std::to_string(i)));
+        CHECK_NOTHROW(wrap_under(provider, std::to_string(i)));
 }
 
 TEST_CASE("a keyring that is damaged, too long or no file is left alone")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const auto create = [&] { std::ignore = file_provider(path).create(file, "a"); };
+    const auto create = [&] { std::ignore = file_provider(path)->create("a"); };
     folder.write("keyring", bytes_of("nonsense"));
     CHECK(cause_of(create) == Cause::source_damaged);
     CHECK(fs::file_size(path) == 8);
@@ -185,15 +177,15 @@ TEST_CASE("the file provider destroys a key once, and no other")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const KeyProviders provider = file_provider(path);
-    CHECK(cause_of([&] { std::ignore = provider.destroy(file, "a"); }) == Cause::source_unreadable);
+    const auto provider = file_provider(path);
+    CHECK(cause_of([&] { std::ignore = provider->destroy("a"); }) == Cause::source_unreadable);
     folder.write("keyring", bytes_of(std::string(digits) + " a\n" + digits + " b\n"));
-    CHECK(provider.destroy(file, "a"));
-    CHECK_FALSE(provider.destroy(file, "a"));
-    CHECK(cause_of([&] { std::ignore = provider.fetch(file, "a"); }) == Cause::key_missing);
-    CHECK(copy_of(provider.fetch(file, "b").bytes()) == hex(digits));
-    CHECK(provider.destroy(file, "b"));
-    CHECK(provider.create(file, "b"));
+    CHECK(provider->destroy("a"));
+    CHECK_FALSE(provider->destroy("a"));
+    CHECK(cause_of([&] { std::ignore = wrap_under(provider, "a"); }) == Cause::key_missing);
+    CHECK(wrap_under(provider, "b").unwrap(Secret(hex(digits))) == Secret(32));
+    CHECK(provider->destroy("b"));
+    CHECK(provider->create("b"));
 }
 
 TEST_CASE("every replaced keyring is overwritten, unless it has another name")
@@ -212,8 +204,7 @@ TEST_CASE("every replaced keyring is overwritten, unless it has another name")
     std::ifstream draft(path + ".new");
 
     const bool is_destroying = GENERATE(false, true);
-    CHECK((is_destroying ? file_provider(path).destroy(file, "a")
-                         : file_provider(path).create(file, "b")));
+    CHECK((is_destroying ? file_provider(path)->destroy("a") : file_provider(path)->create("b")));
     CHECK(rest_of(replaced) == (has_backup ? content : zeros));
     CHECK(rest_of(draft) == zeros);
 }
@@ -244,22 +235,21 @@ TEST_CASE("the wait for another writer of the keyring can be cancelled, and has 
     const Folder folder;
     const std::string path = folder / "keyring";
     const FileReplacement other_writer(path, patient);
-    const KeyProviders cancelled = file_provider(path, {patient.timeout, [] { return true; }});
-    CHECK(cause_of([&] { std::ignore = cancelled.destroy(file, "a"); }) == Cause::cancelled);
-    const KeyProviders hasty =
-        file_provider(path, {std::chrono::milliseconds(20), patient.is_cancelled});
-    CHECK_THROWS_WITH(hasty.create(file, "a"), Catch::EndsWith("keyring.lock\" within 20 ms."));
+    const auto cancelled = file_provider(path, {patient.timeout, [] { return true; }});
+    CHECK(cause_of([&] { std::ignore = cancelled->destroy("a"); }) == Cause::cancelled);
+    const auto hasty = file_provider(path, {std::chrono::milliseconds(20), patient.is_cancelled});
+    CHECK_THROWS_WITH(hasty->create("a"), Catch::EndsWith("keyring.lock\" within 20 ms."));
 }
 
 TEST_CASE("destroying a service's key takes it out of shared memory, even if the call fails")
 {
     SharedKeys shared{};
-    const KeyProviders unconfigured{{}, {}, {}, {patient, &shared}};
+    configure("tde_heap.vault_url", "");
+    const auto unconfigured = open_provider(vault, {patient, &shared});
     const Secret principal_key = Secret::random(32);
-    const KeyRecord record =
-        KeyRecord::wrap(1, Secret(32), {}, ProviderType::vault, "a", principal_key);
+    const KeyRecord record = KeyRecord::wrap(1, Secret(32), {}, vault, "a", principal_key);
     shared.put("tde_heap 2 a", principal_key);
-    CHECK(unconfigured.principal_key_of(record) == principal_key);
-    CHECK_THROWS(unconfigured.destroy(ProviderType::vault, "a"));
-    CHECK_THROWS(unconfigured.principal_key_of(record));
+    CHECK(unconfigured->unwrap(record) == Secret(32));
+    CHECK_THROWS(unconfigured->destroy("a"));
+    CHECK_THROWS(unconfigured->unwrap(record));
 }

@@ -16,7 +16,7 @@ TEST_CASE("copies of pg_tde's keys keep the layout of version 1")
                             "10400000"
                             "000102030405060708090a0b0c0d0e0f");
 
-    const pg_tde::KeptKeys kept = required(pg_tde::parse_kept_keys(file));
+    const pg_tde::CopiedEntries kept = required(pg_tde::parse_copied_entries(file));
     CHECK(kept.lsn == 0x0102030405060708);
     CHECK(kept.principal == pg_tde::PrincipalName{7, "main_1"});
     REQUIRE(kept.entries.size() == 1);
@@ -25,5 +25,5 @@ TEST_CASE("copies of pg_tde's keys keep the layout of version 1")
     CHECK(pg_tde::serialize(kept) == file);
 
     for (std::size_t size = 0; size < file.size(); ++size)
-        REQUIRE_FALSE(pg_tde::parse_kept_keys(ConstBytes(file).first(size)));
+        REQUIRE_FALSE(pg_tde::parse_copied_entries(ConstBytes(file).first(size)));
 }

@@ -103,7 +103,7 @@ struct Fixture {
         finder.find_in_records(file, lsn);
         finder.read_files();
         Buffer names;
-        for (KeyCandidate& candidate : finder.find_anywhere(file, lsn, false).keys) {
+        for (KeyCandidate& candidate : finder.find_anywhere(file, lsn, FileUse::dropped).keys) {
             for (std::uint8_t name = 1; name < 10; ++name) {
                 Buffer probe(16);
                 candidate.cipher.apply_to_row({0, 1}, probe);
@@ -171,7 +171,7 @@ TEST_CASE_METHOD(Fixture, "freed entries are candidates unless something account
     CHECK(find(100, 10) == Buffer{1, 2});
     finder.note_identified(100, load<WrappedKey>(wrapped(1, "alpha_1").data()));
     CHECK(find(200, 10) == Buffer{2});
-    CHECK(cause_of([&] { finder.find_anywhere(400, 10, true); }) == Cause::key_missing);
+    CHECK(cause_of([&] { finder.find_anywhere(400, 10, FileUse::in_use); }) == Cause::key_missing);
 }
 
 TEST_CASE_METHOD(Fixture, "the first state of the files outlives a drop and a rotation")

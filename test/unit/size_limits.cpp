@@ -1,7 +1,7 @@
 // The limits for files that docs/key-providers.md states. Those for replies need a server.
 
+#include "providers.hpp"
 #include "support.hpp"
-#include "tdeoutput/core/providers/key_provider.hpp"
 #include "tdeoutput/pg_tde/core/directory.hpp"
 #include "tdeoutput/pg_tde/core/provider.hpp"
 
@@ -33,24 +33,26 @@ TEST_CASE("a keyring or token file over its limit is refused unread")
 {
     const Folder folder;
     const std::string path = folder / "file";
-    const KeyProviders providers{path, {"https://127.0.0.1", "secret", {}, path, {}}, {}, {}};
+    configure("tde_heap.vault_url", "https://127.0.0.1");
+    configure("tde_heap.vault_token_file", path.c_str());
     check_limit(folder, "file", 16 * megabyte,
-                [&] { return providers.fetch(ProviderType::file, "a"); });
+                [&] { return wrap_under(file_provider(path), "a"); });
     check_limit(folder, "file", 64 << 10,
-                [&] { return providers.fetch(ProviderType::vault, "a"); });
+                [&] { return wrap_under(open_provider(vault, {}), "a"); });
+    configure("tde_heap.vault_token_file", "");
 }
 
 TEST_CASE("a keyring at its limit is read, and takes no more keys until one is destroyed")
 {
     const Folder folder;
     const std::string path = folder / "keyring";
-    const KeyProviders providers{path, {}, {}, {}};
+    const auto provider = file_provider(path);
     const std::string last_line = "\n" + std::string(64, '7') + " a\n";
     folder.write("keyring",
                  bytes_of(std::string(16 * megabyte - last_line.size(), '#') + last_line));
-    CHECK_THROWS_WITH(providers.create(ProviderType::file, "b"), Catch::EndsWith("is full."));
-    CHECK(providers.destroy(ProviderType::file, "a"));
-    CHECK(providers.create(ProviderType::file, "b"));
+    CHECK_THROWS_WITH(provider->create("b"), Catch::EndsWith("is full."));
+    CHECK(provider->destroy("a"));
+    CHECK(provider->create("b"));
 }
 
 TEST_CASE("a file of pg_tde over its limit is refused unread")

@@ -39,6 +39,8 @@ struct FormatKind {
     // Core code: may throw, and must not call the server.
     std::unique_ptr<RowFormat> (*create)(Stream& stream);
     std::optional<RmgrId> resource_manager;
+    // In every transaction of a preloaded server, for a format whose keys a commit may take away.
+    void (*before_commit)() = nullptr;
 };
 
 extern const FormatKind tde_heap_format;

@@ -26,7 +26,7 @@ struct Table {
     Columns columns; // of encrypted tables only
     std::array<Sending, REORDER_BUFFER_CHANGE_DELETE + 1> sending;
     Sent sent;
-    output::RowEncoder* encoder; // made on first use
+    RowEncoder* encoder; // made on first use
 };
 
 class TableCache {

@@ -1,8 +1,10 @@
-// The two commands that the background work must know of.
+// DROP TABLESPACE empties its trash first, and the end of a prepared transaction asks for a worker.
 #pragma once
 
-namespace tde::workers {
+#include "tdeoutput/pg/utility_commands.hpp"
 
-void watch_commands();
+namespace tde::erasure {
 
-} // namespace tde::workers
+void prepare_command(Node* statement, pg::RunCommand run);
+
+} // namespace tde::erasure

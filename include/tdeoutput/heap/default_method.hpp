@@ -6,16 +6,9 @@
 
 namespace tde::heap {
 
-void guard_default_method();
+void accept_missing_default_method();
+void keep_extension_tables_plain(Node* statement, pg::RunCommand run);
 
-template <typename Run>
-void run_with_default_method(const char* method, const Run& run)
-{
-    const int level = NewGUCNestLevel(); // an error undoes it too
-    set_config_option("default_table_access_method", method, PGC_USERSET, PGC_S_SESSION,
-                      GUC_ACTION_SAVE, true, 0, false);
-    run();
-    AtEOXact_GUC(false, level);
-}
+void run_with_default_method(const char* method, pg::RunCommand run);
 
 } // namespace tde::heap

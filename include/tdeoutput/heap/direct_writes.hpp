@@ -27,7 +27,11 @@ private:
     WriteCounts before_;
 };
 
-void refuse_direct_writes();
+void refuse_direct_writes(XactEvent event);
+void forget_writes_since(SubTransactionId aborted);
+// The table may be about to lose its file or change its access method, so its writes so far are
+// judged by what it is now.
+void settle_writes(Oid table);
 
 // Before this process first opens an encrypted table.
 void start_counting_writes();

@@ -6,7 +6,10 @@
 
 namespace tde::heap {
 
-void watch_dropped_files();
+void watch_dropped_files(XactEvent event);
+void watch_files_of_rolled_back_savepoint();
+// Between the release of buffer pins and the unlinking.
+void trash_dropped_files();
 
 // For a file of this transaction, since no catalog can be read at a rollback.
 void note_plaintext_file(const pg::FileId& file);

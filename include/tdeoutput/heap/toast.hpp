@@ -10,9 +10,13 @@ namespace tde::heap {
 // toaster this deletes nothing, because the write may yet fail.
 HeapTuple toast_row(Relation table, HeapTuple row, HeapTuple old_row, int options);
 
-// Deletes the values of `row` that `kept`, which may be null, does not share. `never_stored` says
-// that this transaction wrote them for a row that did not come to be.
-void delete_values(Relation table, HeapTuple row, HeapTuple kept, bool never_stored);
+enum class RowFate : std::uint8_t {
+    deleted,
+    never_stored, // this transaction wrote the values for a row that did not come to be
+};
+
+// Deletes the values of `row` that `kept`, which may be null, does not share.
+void delete_values(Relation table, HeapTuple row, HeapTuple kept, RowFate fate);
 
 // Stores a value that is not a pointer, and returns its pointer. A rewrite passes the value's old
 // pointer, or null.

@@ -3,8 +3,10 @@
 // table would leak, and a plain one would get a file that it cannot read.
 #pragma once
 
+#include "tdeoutput/pg/utility_commands.hpp"
+
 namespace tde::heap {
 
-void guard_work_tables();
+void guard_work_tables(Node* statement, pg::RunCommand run);
 
 } // namespace tde::heap

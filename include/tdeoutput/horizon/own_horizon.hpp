@@ -4,7 +4,7 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::pg {
+namespace tde::horizon {
 
 // These three are for the launcher, between its transactions.
 
@@ -29,4 +29,4 @@ auto sparing_catalogs(const Body& body)
     return result;
 }
 
-} // namespace tde::pg
+} // namespace tde::horizon

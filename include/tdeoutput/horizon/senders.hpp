@@ -7,7 +7,7 @@ extern "C" {
 #include "storage/spin.h"
 }
 
-namespace tde::pg {
+namespace tde::horizon {
 
 struct SlotState {
     NameData name;
@@ -33,4 +33,4 @@ using ClientName = std::array<char, 2 * NAMEDATALEN>;
 // Its application name and its address, in ASCII.
 ClientName name_client_of(int pid);
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -4,7 +4,7 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::pg {
+namespace tde::horizon {
 
 // Lines of the roster's file, and a NUL.
 using SiblingList = std::array<char, 8192>;
@@ -19,4 +19,4 @@ std::optional<SiblingList> take_announced_siblings();
 // True if a primary would give that name to this server as its client, or as its slot.
 bool may_be_own_name(std::string_view client_name);
 
-} // namespace tde::pg
+} // namespace tde::horizon

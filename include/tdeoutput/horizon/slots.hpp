@@ -3,7 +3,7 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::pg {
+namespace tde::horizon {
 
 // With its epoch, so that it can be stored and compared as a number.
 using WideXid = std::uint64_t;
@@ -20,4 +20,4 @@ WideXid slot_horizon(Oid database);
 // The slots and standbys whose horizon is below `xid`, as a phrase. Null if there is none.
 const char* name_slots_before(Oid database, WideXid xid);
 
-} // namespace tde::pg
+} // namespace tde::horizon

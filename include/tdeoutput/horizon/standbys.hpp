@@ -4,8 +4,9 @@
 
 #include "tdeoutput/horizon/senders.hpp"
 #include "tdeoutput/horizon/siblings.hpp"
+#include "tdeoutput/pg/shared_memory.hpp"
 
-namespace tde::pg {
+namespace tde::horizon {
 
 struct Standby {
     enum class Link : char {
@@ -47,11 +48,15 @@ struct Roster {
 // False if no standby of this server can have a logical slot.
 bool standbys_can_decode();
 
-// In the postmaster, before any other process runs.
-void load_roster();
+void define_settings();
+
+// Only with the preload. Without it, the roster is null.
+extern const pg::SharedArea roster_area;
+inline Roster* shared_roster = nullptr;
+
 // A copy, in the current memory context.
 std::span<Standby> read_roster();
 // For the launcher, every second.
 void update_roster();
 
-} // namespace tde::pg
+} // namespace tde::horizon

@@ -2,15 +2,17 @@
 // worker finds its work in the database, and every database gets one after a restart.
 #pragma once
 
-#include <cstdint>
+#include "tdeoutput/pg/server.hpp"
 
-namespace tde::pg {
+namespace tde::jobs {
 
 void request_worker();
 
 enum class Outcome : std::uint8_t { rollback, any };
 // For work that the current transaction leaves if it ends that way.
 void request_worker_after(Outcome outcome);
+void send_requests(XactEvent event);
+void note_rolled_back_savepoint();
 
 // For work that is in no database.
 void wake_launcher();
@@ -18,4 +20,4 @@ void wake_launcher();
 // True on a primary whose max_worker_processes leaves no room for the launcher, or for its worker.
 bool lacks_workers();
 
-} // namespace tde::pg
+} // namespace tde::jobs

@@ -2,7 +2,7 @@
 // key is kept as its own value of tde_heap.initial_principal_key, for a restore to take up.
 #pragma once
 
-#include "tdeoutput/pg/server.hpp"
+#include "tdeoutput/pg/utility_commands.hpp"
 
 namespace tde::keys {
 
@@ -10,7 +10,7 @@ namespace tde::keys {
 void set_dumped_name(const char* name);
 
 // CREATE DATABASE copies the keys, and no settings.
-void name_keys_of_template_copies();
+void name_key_of_template_copy(Node* statement, pg::RunCommand run);
 
 // The name that the dump brought, if the provider has that key. Otherwise the session's setting.
 const char* choose_initial_name();

@@ -23,6 +23,9 @@ using NameCheck = void (*)(const char* name);
 // Makes the key in the provider, unless it is there. Returns true if it made it.
 bool create_principal_key(const char* name, NameCheck check_new_name);
 
+// Throws Cause::key_missing unless the provider for new keys can wrap under it. Core code.
+void try_out_principal_key(std::string_view utf8_name);
+
 // Also rewraps every relation key.
 void set_principal_key(const char* name, NameCheck check_new_name);
 

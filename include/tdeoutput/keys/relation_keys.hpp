@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tdeoutput/keys/key_cache.hpp"
+#include "tdeoutput/pg/shared_memory.hpp"
 
 namespace tde::keys {
 
@@ -21,5 +22,9 @@ std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 // Makes and stores a key, under the principal key whose record is among `known`.
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
                   KeyState state);
+
+extern const pg::SharedArea write_keys_area;
+// Makes every writer look for its table's key again.
+void announce_new_write_key();
 
 } // namespace tde::keys

@@ -31,10 +31,10 @@ private:
 };
 
 // Slots need a retired key until their horizon reaches this.
-pg::WideXid needed_until(const KeyRecord& record);
+horizon::WideXid needed_until(const KeyRecord& record);
 
 // Erases the retired keys that no slot needs. Returns the horizon at which the next can go, or
-// pg::no_horizon. The caller holds lock_to_add_keys, and must commit.
-pg::WideXid erase_retired_keys(Relation store);
+// horizon::no_horizon. The caller holds lock_to_add_keys, and must commit.
+horizon::WideXid erase_retired_keys(Relation store);
 
 } // namespace tde::keys

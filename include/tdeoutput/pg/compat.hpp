@@ -9,11 +9,13 @@
 
 extern "C" {
 #include "access/toast_internals.h"
+#include "commands/cluster.h"
 #include "commands/tablecmds.h"
 #include "replication/message.h"
 #include "replication/slot.h"
 #include "storage/smgr.h"
 #include "utils/acl.h"
+#include "utils/guc_tables.h"
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
 #else
@@ -306,6 +308,53 @@ inline void set_changed_columns(RelationData& relation, ChangedColumns changed, 
     relation.rd_summarizedattr = changed.summarized ? marker : nullptr;
 #else
     relation.rd_indexattr = changed.blocking_hot ? marker : nullptr;
+#endif
+}
+
+// One of the server's own settings. `Setting` is config_bool, config_string and so on.
+template <typename Setting>
+Setting& server_setting(const char* name)
+{
+#if PG_VERSION_NUM >= 160000
+    return *reinterpret_cast<Setting*>(find_option(name, false, false, ERROR));
+#else
+    for (config_generic* setting : std::span(get_guc_variables(), GetNumConfigOptions()))
+        if (strcmp(setting->name, name) == 0)
+            return *reinterpret_cast<Setting*>(setting);
+    elog(ERROR, "the server has no setting \"%s\"", name);
+    pg_unreachable();
+#endif
+}
+
+inline Oid table_of(const PgStat_TableStatus& statistics)
+{
+#if PG_VERSION_NUM >= 160000
+    return statistics.id;
+#else
+    return statistics.t_id;
+#endif
+}
+
+// As VACUUM FULL does. The caller holds the strongest lock, which stays.
+inline void rewrite_and_close(Relation table)
+{
+    ClusterParams options{};
+#if PG_VERSION_NUM >= 180000
+    cluster_rel(table, InvalidOid, &options);
+#else
+    const Oid oid = RelationGetRelid(table);
+    table_close(table, NoLock);
+    cluster_rel(oid, InvalidOid, &options);
+#endif
+}
+
+// Before 17, all that extensions wait for is called "Extension".
+inline uint32 define_wait_event([[maybe_unused]] const char* name)
+{
+#if PG_VERSION_NUM >= 170000
+    return WaitEventExtensionNew(name);
+#else
+    return PG_WAIT_EXTENSION;
 #endif
 }
 

@@ -1,4 +1,3 @@
-// Hooks into DDL.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"
@@ -12,31 +11,23 @@ extern "C" {
 
 namespace tde::pg {
 
-// Sends every utility command through `wrapper(statement, run)`, which calls `run()` to carry it
-// out. A later wrapper is outside an earlier one.
-template <typename Wrapper>
-void wrap_utility_commands(Wrapper /*wrapper*/)
-{
-    static const ProcessUtility_hook_type next =
-        ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = [](PlannedStmt* plan, auto... arguments) {
-        Wrapper{}(plan->utilityStmt, [&] { next(plan, arguments...); });
-    };
-}
+// Carries out a utility command, for a wrapper that stands around it.
+class RunCommand {
+public:
+    template <typename Run>
+    explicit RunCommand(const Run* run)
+        : run_(run), call_([](const void* target) { (*static_cast<const Run*>(target))(); })
+    {
+    }
 
-// Calls `watcher(event, relation)` when a whole relation is made, altered or dropped. The catalog
-// caches do not show the event yet.
-template <typename Watcher>
-void watch_relations(Watcher /*watcher*/)
-{
-    static const object_access_hook_type next = object_access_hook;
-    object_access_hook = [](ObjectAccessType event, Oid catalog, Oid object, int part, void* more) {
-        if (next != nullptr)
-            next(event, catalog, object, part, more);
-        if (catalog == RelationRelationId && part == 0)
-            Watcher{}(event, object);
-    };
-}
+    void operator()() const { call_(run_); }
+
+private:
+    const void* run_;
+    void (*call_)(const void*);
+};
+
+using CommandWrapper = void (*)(Node* statement, RunCommand run);
 
 // Known by the settings with which every dump begins.
 inline bool is_restoring_dump()

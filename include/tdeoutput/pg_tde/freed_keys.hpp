@@ -2,16 +2,14 @@
 // until they have passed.
 #pragma once
 
-#include "tdeoutput/horizon/slots.hpp"
+#include "tdeoutput/jobs/job.hpp"
 
-namespace tde::workers {
+namespace tde::pg_tde {
 
-void keep_freed_pg_tde_keys();
+// Just before a commit.
+void keep_freed_keys();
 
-// Erases the copies that no slot needs. Returns a number that changes when a slot that holds one
-// moves, or another is made; 0 if none is left.
-std::uint64_t erase_pg_tde_copies();
+// Erases the copies that no slot needs.
+extern const jobs::Chore copies_chore;
 
-bool has_pg_tde_copies(Oid database);
-
-} // namespace tde::workers
+} // namespace tde::pg_tde

@@ -5,6 +5,8 @@
 
 namespace tde::pg_tde {
 
+inline bool position_cache = true;
+
 struct RowPositions {
     Position new_row;
     Position old_row; // if the change has one

@@ -2,7 +2,7 @@
 
 #include "tdeoutput/rekeying/job.hpp"
 
-namespace tde::workers {
+namespace tde::rekeying {
 
 // The key of the re-keying that is under way, else of the one that is queued, else null.
 keys::StoredKey* incoming_key(std::span<keys::StoredKey> table_keys);
@@ -17,4 +17,4 @@ struct Step {
 Step take_rekeying_step(Oid table, std::span<keys::StoredKey> table_keys, BlockNumber max_blocks,
                         BufferAccessStrategy strategy);
 
-} // namespace tde::workers
+} // namespace tde::rekeying

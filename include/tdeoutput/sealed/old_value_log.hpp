@@ -9,7 +9,7 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::pg {
+namespace tde::sealed {
 
 struct OldChunk {
     struct Header {
@@ -48,4 +48,4 @@ void log_key_columns(const KeyColumns& columns);
 // Nothing for any other logical message, and for one about another database.
 std::optional<KeyColumns> parse_key_columns(XLogReaderState* record, Oid database);
 
-} // namespace tde::pg
+} // namespace tde::sealed

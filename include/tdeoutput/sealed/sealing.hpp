@@ -4,7 +4,7 @@
 
 #include "tdeoutput/keys/key_cache.hpp"
 
-namespace tde::keys {
+namespace tde::sealed {
 
 // What sealing adds to a row's length.
 inline constexpr std::size_t sealed_row_overhead = MAXALIGN(SizeofHeapTupleHeader) +
@@ -20,7 +20,7 @@ void seal(Relation table, KeyId key, ConstBytes context, ConstBytes plain, std::
 // False with the reason in `failure`. `out` has room for `sealed` less Envelope::overhead, and may
 // be where the ciphertext starts. `sealed` is never on a shared page: a re-keying could change it
 // between its authentication and its decryption.
-bool open(KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
+bool open(keys::KeyCache& cache, ConstBytes context, ConstBytes sealed, std::uint8_t* out,
           Failure& failure);
 
 // Empty if the stored row cannot hold one.
@@ -30,8 +30,8 @@ Bytes envelope_of(HeapTuple stored);
 HeapTuple seal_row(Relation table, KeyId key, HeapTuple row);
 
 // The real row with the stored one's position and transaction fields. Null with `failure` set.
-HeapTuple open_row(KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure);
+HeapTuple open_row(keys::KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure);
 
 void copy_transaction_fields(const HeapTupleData& from, HeapTupleData& to);
 
-} // namespace tde::keys
+} // namespace tde::sealed

@@ -222,7 +222,9 @@ FileReplacement::FileReplacement(const std::string& path, const CallLimits& limi
             throw Error(Cause::source_unwritable,
                         "Another process did not release " + lock + " within " +
                             std::to_string(limits.timeout.count()) + " ms.");
+        limits.begin_wait();
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        limits.end_wait();
     }
 }
 

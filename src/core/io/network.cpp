@@ -161,7 +161,9 @@ private:
             throw Error(Cause::service_unavailable, host_ + " did not answer within " +
                                                         std::to_string(limits_.timeout.count()) +
                                                         " ms.");
+        limits_.begin_wait();
         curl_multi_poll(multi_, socket, socket != nullptr ? 1 : 0, slice_ms, nullptr);
+        limits_.end_wait();
     }
 
     [[noreturn]] void fail(CURLcode code) const

@@ -82,4 +82,38 @@ bool Kmip::destroy(std::string_view name)
     }
 }
 
+namespace {
+
+TextSetting kmip_host{"tde_heap.kmip_host", "The KMIP server's host.", ""};
+PortSetting kmip_port{"tde_heap.kmip_port", "The KMIP server's port.", 5696};
+TextSetting ca_file{"tde_heap.kmip_ca_file", "The authority for the KMIP server's certificate.",
+                    ""};
+TextSetting cert_file{"tde_heap.kmip_cert_file", "Our certificate for the KMIP server.", ""};
+TextSetting key_file{"tde_heap.kmip_key_file", "Its private key, unless that is in the same file.",
+                     ""};
+constexpr std::array texts{&kmip_host, &ca_file, &cert_file, &key_file};
+constexpr std::array ports{&kmip_port};
+
+std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
+{
+    const std::string host = required(kmip_host);
+    return std::make_unique<Kmip>(host, std::to_string(kmip_port.value),
+                                  TlsFiles{ca_file.value, required(cert_file), key_file.value},
+                                  limits);
+}
+
+} // namespace
+
+extern const ProviderKind kmip_provider{
+    .type = ProviderType{3},
+    .name = "kmip",
+    .open =
+        [](const ServiceAccess& access) {
+            return provider_over(kmip_provider, connect_as_configured, access);
+        },
+    .texts = texts,
+    .ports = ports,
+    .secret_file = [] { return *key_file.value != '\0' ? key_file.value : cert_file.value; },
+    .is_service = true};
+
 } // namespace tde

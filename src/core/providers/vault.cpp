@@ -1,4 +1,6 @@
 #include "tdeoutput/core/base/failure.hpp"
+#include "tdeoutput/core/base/text.hpp"
+#include "tdeoutput/core/io/files.hpp"
 #include "tdeoutput/core/providers/key_service.hpp"
 #include "tdeoutput/core/providers/vault_message.hpp"
 
@@ -79,7 +81,7 @@ auto Vault::call(std::string_view name, const HttpRequest& request, const Parse&
     }
 }
 
-std::vector<Secret> Vault::fetch(std::string_view name) const
+std::vector<Secret> Vault::fetch(std::string_view name)
 {
     std::vector<Secret> keys;
     if (std::optional<Secret> key = call(name, request_for("/data", name), vault::parse_read_reply))
@@ -87,7 +89,7 @@ std::vector<Secret> Vault::fetch(std::string_view name) const
     return keys;
 }
 
-bool Vault::create(std::string_view name, const Secret& key) const
+bool Vault::create(std::string_view name, const Secret& key)
 {
     const Secret body = vault::create_request(key);
     HttpRequest request = request_for("/data", name);
@@ -95,7 +97,7 @@ bool Vault::create(std::string_view name, const Secret& key) const
     return call(name, request, vault::parse_create_reply);
 }
 
-bool Vault::destroy(std::string_view name) const
+bool Vault::destroy(std::string_view name)
 {
     const auto exists = [&] {
         return call(name, request_for("/data", name), vault::shows_any_version);
@@ -112,5 +114,53 @@ bool Vault::destroy(std::string_view name) const
                         " after deleting its metadata. The engine may not be KV version 2.");
     return true;
 }
+
+namespace {
+
+TextSetting vault_url{"tde_heap.vault_url", "Vault's address.", ""};
+TextSetting vault_mount{"tde_heap.vault_mount", "Where Vault's KV version 2 engine is mounted.",
+                        "secret"};
+TextSetting vault_namespace{"tde_heap.vault_namespace", "Vault's namespace, if any.", ""};
+TextSetting token_file{"tde_heap.vault_token_file", "The file with the Vault token.", ""};
+TextSetting ca_file{"tde_heap.vault_ca_file", "The authority for Vault's certificate.", ""};
+constexpr std::array texts{&vault_url, &vault_mount, &vault_namespace, &token_file, &ca_file};
+
+constexpr std::size_t max_token_file_size = std::size_t{64} << 10;
+
+// Read for each call, so that an agent may renew it.
+Secret read_token(const std::string& path)
+{
+    try {
+        Secret content = read_file(path, max_token_file_size);
+        if (text_of(content.bytes()).find('\0') != std::string_view::npos)
+            throw Error(Cause::not_configured,
+                        "Token file " + in_quotes(path) + " is not UTF-8 text. It may be UTF-16.");
+        return content;
+    } catch (const Error& error) {
+        throw Error(Cause::not_configured, error.what());
+    }
+}
+
+std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
+{
+    const std::string url = required(vault_url);
+    const Secret token = read_token(required(token_file));
+    return std::make_unique<Vault>(url, vault_mount.value, trimmed(text_of(token.bytes())),
+                                   ca_file.value, vault_namespace.value, limits);
+}
+
+} // namespace
+
+extern const ProviderKind vault_provider{.type = ProviderType{2},
+                                         .name = "vault",
+                                         .open =
+                                             [](const ServiceAccess& access) {
+                                                 return provider_over(
+                                                     vault_provider, connect_as_configured, access);
+                                             },
+                                         .texts = texts,
+                                         .ports = {},
+                                         .secret_file = [] { return token_file.value; },
+                                         .is_service = true};
 
 } // namespace tde

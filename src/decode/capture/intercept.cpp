@@ -38,7 +38,7 @@ Stream* find_or_start_stream(LogicalDecodingContext* context)
         hook_reorder_buffer(*stream);
         hook_prepared_transactions(*stream);
         hook_pgoutput(*stream);
-        output::batch_sends(context);
+        batch_sends(context);
     }
     return stream;
 }
@@ -79,7 +79,7 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
     } else if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
         if (admit_change(context, buffer, pg::file_id(record->file).database))
             queue_rows(*stream, buffer, *record);
-        output::read_ahead(context);
+        read_ahead(context);
     } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
         // A transaction with no other change then reaches no plugin, not even as an empty one.
         ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
@@ -91,7 +91,7 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 
 void note_key_columns(Stream& stream, XLogReaderState* record)
 {
-    if (const auto columns = pg::parse_key_columns(record, stream.context->slot->data.database))
+    if (const auto columns = sealed::parse_key_columns(record, stream.context->slot->data.database))
         pg::run_core("could not note a table's key columns", [&] {
             stream.old_keys.note(stream.context->reorder, XLogRecGetXid(record), *columns);
         });
@@ -100,7 +100,7 @@ void note_key_columns(Stream& stream, XLogReaderState* record)
 void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
     Stream* stream = find_or_start_stream(context);
-    const std::optional<pg::OldChunk> chunk = pg::parse_old_chunk(buffer->record);
+    const std::optional<sealed::OldChunk> chunk = sealed::parse_old_chunk(buffer->record);
     if (stream == nullptr || !chunk)
         decode_as_usual(context, buffer);
     else if (admit_change(context, buffer, chunk->header.database))

@@ -6,7 +6,7 @@ namespace tde::decode {
 namespace {
 
 // The relcache would miss an index that was dropped later: ANALYZE clears relhasindex in place.
-pg::KeyColumns columns_in_catalog(Relation table)
+sealed::KeyColumns columns_in_catalog(Relation table)
 {
     const char identity = table->rd_rel->relreplident;
     if (identity == REPLICA_IDENTITY_FULL)
@@ -25,12 +25,13 @@ pg::KeyColumns columns_in_catalog(Relation table)
                 return true;
             });
     // With no index left, the key is no column at all.
-    return columns != nullptr ? pg::KeyColumns::of(columns) : pg::KeyColumns{.count = 1};
+    return columns != nullptr ? sealed::KeyColumns::of(columns) : sealed::KeyColumns{.count = 1};
 }
 
 } // namespace
 
-void OldKeys::note(const ReorderBuffer* reorder, TransactionId xid, const pg::KeyColumns& columns)
+void OldKeys::note(const ReorderBuffer* reorder, TransactionId xid,
+                   const sealed::KeyColumns& columns)
 {
     if (current_.size() > transaction_limit_) {
         std::erase_if(current_, [&](const auto& entry) {
@@ -52,7 +53,7 @@ OldKeys::Id OldKeys::current_of(TransactionId xid) const noexcept
     return found != current_.end() ? found->second : untold;
 }
 
-pg::KeyColumns OldKeys::columns_of(Id id, Relation table) const
+sealed::KeyColumns OldKeys::columns_of(Id id, Relation table) const
 {
     return id != untold ? sets_[id - 1] : columns_in_catalog(table);
 }

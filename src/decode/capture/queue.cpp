@@ -70,7 +70,7 @@ void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer)
     queue_chunk(stream, buffer, {ChunkHeader::withdraw_all, 0, 0, 0, 0}, {});
 }
 
-void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const pg::OldChunk& chunk)
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::OldChunk& chunk)
 {
     if (OidIsValid(chunk.header.value_id)) {
         queue_chunk(stream, buffer,

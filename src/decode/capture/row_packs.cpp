@@ -1,6 +1,6 @@
 #include "tdeoutput/decode/capture/row_packs.hpp"
 
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/decode/settings.hpp"
 
 namespace tde::decode {
 namespace {

@@ -77,7 +77,7 @@ void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation rela
             stream.values.clear();
     }
     MemoryContextReset(stream.row_memory);
-    output::note_work();
+    note_work();
     stream.leave_callback();
 }
 
@@ -106,7 +106,7 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
     }
     stream.enter_callback();
     stream.values.add_chunk(reorder, lsn, bytes_at(message, size));
-    output::note_work();
+    note_work();
     stream.leave_callback();
 }
 

@@ -1,9 +1,9 @@
 #include "tdeoutput/decode/replay/permission.hpp"
 
 #include "tdeoutput/decode/replay/undecodable.hpp"
+#include "tdeoutput/decode/settings.hpp"
 #include "tdeoutput/pg/current_catalog.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::decode {
 namespace {

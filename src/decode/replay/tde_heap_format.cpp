@@ -3,14 +3,14 @@
 #include "tdeoutput/decode/capture/queue.hpp"
 #include "tdeoutput/decode/replay/row_change.hpp"
 #include "tdeoutput/decode/send/batching.hpp"
-#include "tdeoutput/pg/access_methods.hpp"
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/sealed/sealing.hpp"
 
 namespace tde::decode {
 namespace {
 
 // tde_heap logs the whole old row where heap logs only its identity.
-HeapTuple identity_of(HeapTuple row, Relation relation, const pg::KeyColumns& key)
+HeapTuple identity_of(HeapTuple row, Relation relation, const sealed::KeyColumns& key)
 {
     if (key.count == 0)
         return row;
@@ -42,7 +42,7 @@ public:
         const std::optional<std::size_t> size =
             open_chunks(value.stored(), TOAST_MAX_CHUNK_SIZE, pointer.va_valueid,
                         [&](ConstBytes context, ConstBytes sealed, std::uint8_t* out) {
-                            return keys::open(keys_, context, sealed, out, change.stream.failure);
+                            return sealed::open(keys_, context, sealed, out, change.stream.failure);
                         });
         value.size = size.value_or(0);
         return size.has_value();
@@ -55,17 +55,17 @@ private:
     {
         if (row == nullptr)
             return true;
-        row = keys::open_row(keys_, row, CurrentMemoryContext, change.stream.failure);
+        row = sealed::open_row(keys_, row, CurrentMemoryContext, change.stream.failure);
         return row != nullptr && check_fit(change, row);
     }
 
-    keys::KeyCache keys_{output::send_batch};
+    keys::KeyCache keys_{send_batch};
 };
 
 } // namespace
 
 const FormatKind tde_heap_format{.name = "tde_heap",
-                                 .recognizes = pg::is_tde_heap_table,
+                                 .recognizes = keys::is_tde_heap_table,
                                  .create = [](Stream&) -> std::unique_ptr<RowFormat> {
                                      return std::make_unique<TdeHeapFormat>();
                                  },

@@ -2,8 +2,8 @@
 
 #include "tdeoutput/decode/replay/prepared.hpp"
 #include "tdeoutput/decode/replay/skip_requests.hpp"
+#include "tdeoutput/decode/settings.hpp"
 #include "tdeoutput/pg/errors.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 namespace tde::decode {
 namespace {

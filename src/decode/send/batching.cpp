@@ -1,7 +1,7 @@
 #include "tdeoutput/decode/send/batching.hpp"
 
+#include "tdeoutput/decode/settings.hpp"
 #include "tdeoutput/pg/memory.hpp"
-#include "tdeoutput/pg/settings.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
@@ -12,7 +12,7 @@ extern "C" {
 #include "utils/timeout.h"
 }
 
-namespace tde::output {
+namespace tde::decode {
 namespace {
 
 constexpr std::size_t max_held_bytes = 65536;
@@ -223,4 +223,4 @@ void note_work()
         flush_if_writable();
 }
 
-} // namespace tde::output
+} // namespace tde::decode

@@ -1,7 +1,7 @@
 #include "tdeoutput/decode/send/direct_output.hpp"
 
 #include "tdeoutput/decode/send/probe.hpp"
-#include "tdeoutput/pg/settings.hpp"
+#include "tdeoutput/decode/settings.hpp"
 
 extern "C" {
 #include "catalog/pg_publication_rel.h"
@@ -27,7 +27,7 @@ void write_row(const PluginCall& call, Table& table)
     Stream& stream = call.stream;
     MemoryContext previous = MemoryContextSwitchTo(table.memory);
     if (table.encoder == nullptr)
-        table.encoder = output::RowEncoder::make(call.relation, stream.pgoutput->binary);
+        table.encoder = RowEncoder::make(call.relation, stream.pgoutput->binary);
     MemoryContextSwitchTo(stream.row_memory);
     OutputPluginPrepareWrite(stream.context, true);
     table.encoder->encode(stream.context->out, call.streamed_xid(), call.relation,
@@ -38,8 +38,8 @@ void write_row(const PluginCall& call, Table& table)
 }
 
 template <bool is_streamed>
-void on_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction, Relation relation,
-               ReorderBufferChange* change)
+void send_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction, Relation relation,
+                 ReorderBufferChange* change)
 {
     Stream& stream = *Stream::find(context);
     const PluginCall call{stream, transaction, relation, change, is_streamed};
@@ -64,8 +64,8 @@ void on_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction, R
         call_pgoutput(call, *table, change);
 }
 
-void on_truncate(LogicalDecodingContext* context, ReorderBufferTXN* transaction, int count,
-                 Relation* relations, ReorderBufferChange* change)
+void send_truncate(LogicalDecodingContext* context, ReorderBufferTXN* transaction, int count,
+                   Relation* relations, ReorderBufferChange* change)
 {
     Stream& stream = *Stream::find(context);
     stream.enter_callback();
@@ -89,9 +89,9 @@ void hook_pgoutput(Stream& stream)
     // pgoutput has the same functions for streamed transactions.
     OutputPluginCallbacks& callbacks = stream.context->callbacks;
     stream.pgoutput_callbacks = callbacks;
-    callbacks.change_cb = on_change<false>;
-    callbacks.stream_change_cb = on_change<true>;
-    callbacks.truncate_cb = callbacks.stream_truncate_cb = on_truncate;
+    callbacks.change_cb = send_change<false>;
+    callbacks.stream_change_cb = send_change<true>;
+    callbacks.truncate_cb = callbacks.stream_truncate_cb = send_truncate;
 }
 
 } // namespace tde::decode

@@ -10,7 +10,7 @@ extern "C" {
 #include "utils/bytea.h"
 }
 
-namespace tde::output {
+namespace tde::decode {
 namespace {
 
 constexpr int value_header_size = 1 + sizeof(uint32);
@@ -200,4 +200,4 @@ void RowEncoder::encode(StringInfo out, TransactionId xid, Relation relation, He
     out->data[out->len] = '\0'; // as the server's own appends leave it
 }
 
-} // namespace tde::output
+} // namespace tde::decode

@@ -7,7 +7,7 @@ extern "C" {
 #include "libpq/libpq.h"
 }
 
-namespace tde::output {
+namespace tde::decode {
 namespace {
 
 constexpr int max_records_between_polls = 200;
@@ -71,4 +71,4 @@ void read_ahead(LogicalDecodingContext* context)
     PG_END_TRY();
 }
 
-} // namespace tde::output
+} // namespace tde::decode

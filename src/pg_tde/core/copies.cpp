@@ -53,14 +53,14 @@ std::vector<CopyFile> KeyCopies::list() const
 std::optional<KeyCopies::Copy> KeyCopies::find(std::uint32_t database, FileNumber file,
                                                std::uint64_t lsn)
 {
-    std::map<std::string, KeptKeys> present;
+    std::map<std::string, CopiedEntries> present;
     for (const CopyFile& listed : list()) {
         if (listed.database != database)
             continue;
         if (auto known = read_.extract(listed.path))
             present.insert(std::move(known));
         else if (const auto bytes = read_file_if_present(listed.path, max_copy_size))
-            if (std::optional<KeptKeys> kept = parse_kept_keys(bytes->bytes()))
+            if (std::optional<CopiedEntries> kept = parse_copied_entries(bytes->bytes()))
                 present.emplace(listed.path, std::move(*kept));
     }
     read_ = std::move(present);

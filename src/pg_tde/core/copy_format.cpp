@@ -18,7 +18,7 @@ static_assert(sizeof(Header) == 24 && sizeof(KeyEntry) == 20);
 
 } // namespace
 
-std::vector<std::uint8_t> serialize(const KeptKeys& kept)
+std::vector<std::uint8_t> serialize(const CopiedEntries& kept)
 {
     const ConstBytes name = bytes_of(kept.principal.versioned_name);
     const ConstBytes entries =
@@ -31,7 +31,7 @@ std::vector<std::uint8_t> serialize(const KeptKeys& kept)
     return bytes;
 }
 
-std::optional<KeptKeys> parse_kept_keys(ConstBytes bytes)
+std::optional<CopiedEntries> parse_copied_entries(ConstBytes bytes)
 {
     if (bytes.size() < sizeof(Header))
         return std::nullopt;
@@ -41,7 +41,7 @@ std::optional<KeptKeys> parse_kept_keys(ConstBytes bytes)
         bytes.size() != first_entry + header.entry_count * sizeof(KeyEntry))
         return std::nullopt;
     const std::string name(text_of(bytes.subspan(sizeof(Header), header.name_size)));
-    KeptKeys kept{header.lsn, {header.provider, name}, {}};
+    CopiedEntries kept{header.lsn, {header.provider, name}, {}};
     for (std::size_t at = first_entry; at < bytes.size(); at += sizeof(KeyEntry))
         kept.entries.push_back(load<KeyEntry>(&bytes[at]));
     return kept;

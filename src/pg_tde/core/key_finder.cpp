@@ -113,7 +113,7 @@ KeyCandidates* KeyFinder::find_in_files(FileNumber file, Lsn lsn)
     return search.keys.empty() ? nullptr : &remember(file, lsn, search);
 }
 
-KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, bool is_in_use)
+KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, FileUse use)
 {
     Search search;
     const FileLife* life = history_.life_at(file, lsn);
@@ -136,7 +136,7 @@ KeyCandidates& KeyFinder::find_anywhere(FileNumber file, Lsn lsn, bool is_in_use
         if (latest_state_ && !latest_state_->files.flaw.empty())
             throw Error(Cause::source_damaged,
                         directory_.describe_damage(latest_state_->files.flaw));
-        if (latest_state_ && !is_in_use && !history_.saw_compaction())
+        if (latest_state_ && use == FileUse::dropped && !history_.saw_compaction())
             try_freed_entries(search, file);
     }
     if (!search.keys.empty())

@@ -70,8 +70,7 @@ Answer ask(const Provider& provider, std::string_view name, const CallLimits& li
 
     const std::string authority = read_option(provider, "caPath", limits, true);
     if (provider.type == Provider::vault) {
-        const Vault vault(option("url"), option("mountPath"), option("token"), authority, {},
-                          limits);
+        Vault vault(option("url"), option("mountPath"), option("token"), authority, {}, limits);
         return {vault.fetch(name), vault.describe()};
     }
     Kmip kmip(option("host"), option("port"), {authority, option("certPath"), {}}, limits);

@@ -56,7 +56,7 @@ std::vector<Seed> seeds()
 {
     const auto context = Envelope::chunk_context(7, 1);
     const KeyRecord record =
-        KeyRecord::wrap(42, Secret(key), {0, 7}, ProviderType::vault, "main", Secret(key));
+        KeyRecord::wrap(42, Secret(key), {0, 7}, ProviderType{2}, "main", Secret(key));
     return {Seed().number(0).piece({}).rest(sealed({}, {})),
             Seed().number(99).piece(context).rest(sealed(context, Buffer(1959, 'x'))),
             Seed().number(0).piece({}).rest(record.bytes())};

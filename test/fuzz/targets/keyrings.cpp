@@ -64,7 +64,7 @@ void examine(Input& input)
     const Buffer name = input.piece();
     const Buffer keyring = input.rest();
     examine_ours(keyring, text_of(name));
-    if (const std::optional<pg_tde::KeptKeys> kept = pg_tde::parse_kept_keys(keyring))
+    if (const std::optional<pg_tde::CopiedEntries> kept = pg_tde::parse_copied_entries(keyring))
         require(pg_tde::serialize(*kept) == keyring, "kept keys are read whole");
     accepts([&] {
         const std::optional<Secret> key = pg_tde::find_in_keyring(keyring, text_of(name));

@@ -3,13 +3,15 @@
 
 #include "tdeoutput/core/crypto/secret.hpp"
 #include "tdeoutput/core/formats/envelope.hpp"
+#include "tdeoutput/core/formats/key_states.hpp"
 
 #include <ctime>
 #include <string_view>
 
 namespace tde {
 
-enum class ProviderType : std::uint8_t { file = 1, vault = 2, kmip = 3 };
+// Each provider has its number.
+enum class ProviderType : std::uint8_t {};
 
 // A key follows a table's file, not its OID: rewrites fill another table and swap the files.
 struct Storage {
@@ -19,36 +21,17 @@ struct Storage {
     auto operator<=>(const Storage&) const = default;
 };
 
-enum class KeyState : std::uint8_t {
-    active = 1,
-    queued = 2,     // made for a re-keying that has not begun
-    starting = 3,   // takes writes, while older writers finish
-    resealing = 4,  // takes writes, while pages are brought under it
-    superseded = 5, // pages may still hold it
-    retired = 6,    // only slots may need it
-};
+// What a key is kept for. It is retired once its owner is gone.
+struct KeyOwner {
+    enum class Kind : std::uint8_t {
+        database,   // the principal record, which goes with the extension
+        table_file, // a table's file, and with it the TOAST table's
+    };
 
-// Where a key is in its life. Workers change this in place.
-struct [[gnu::packed]] KeyStatus {
-    KeyState state = KeyState::active;
-    // Transactions below this one may use the previous key (starting), or may have logged rows
-    // under this key (retired). 0 until a worker has set it.
-    std::uint64_t next_xid = 0;
-    // A re-keying walks the table's blocks, then those of the TOAST file with that number.
-    std::uint32_t table_blocks = 0;
-    std::uint32_t table_blocks_done = 0;
-    std::uint32_t toast_file = 0;
-    std::uint32_t toast_blocks = 0;
-    std::uint32_t toast_blocks_done = 0;
+    Kind kind;
+    Storage storage;
 
-    [[nodiscard]] bool is_being_introduced() const noexcept
-    {
-        return state == KeyState::starting || state == KeyState::resealing;
-    }
-    [[nodiscard]] bool takes_writes() const noexcept
-    {
-        return state == KeyState::active || is_being_introduced();
-    }
+    bool operator==(const KeyOwner&) const = default;
 };
 
 // A principal key's name is UTF-8. Throws Cause::bad_name unless it can be one.
@@ -83,6 +66,10 @@ public:
     [[nodiscard]] Storage storage() const noexcept
     {
         return load<Storage>(&bytes_[storage_offset]);
+    }
+    [[nodiscard]] KeyOwner owner() const noexcept
+    {
+        return {is_principal() ? KeyOwner::Kind::database : KeyOwner::Kind::table_file, storage()};
     }
     void set_storage(Storage storage) noexcept { store(&bytes_[storage_offset], storage); }
     [[nodiscard]] KeyStatus status() const noexcept

@@ -10,6 +10,9 @@ namespace tde {
 struct CallLimits {
     std::chrono::milliseconds timeout;
     bool (*is_cancelled)();
+    // Around each pause, so that the caller can show what it waits for.
+    void (*begin_wait)() = [] {};
+    void (*end_wait)() = [] {};
 };
 
 } // namespace tde

@@ -1,43 +1,73 @@
-// Where tde_heap's principal keys live. Each stored key names its own kind of provider, so a
-// database can be on its way from one to another.
+// Where tde_heap's principal keys live. Each stored key names its own provider, so a database can
+// be on its way from one to another.
 #pragma once
 
 #include "tdeoutput/core/formats/key_record.hpp"
 #include "tdeoutput/core/providers/shared_keys.hpp"
 
+#include <memory>
+
 namespace tde {
 
-// A view of the settings, made for one call.
-struct KeyProviders {
-    std::string_view keyring_file;
-    struct {
-        std::string_view url, mount, name_space, token_file, ca_file;
-    } vault;
-    struct {
-        std::string_view host, ca_file, cert_file, key_file;
-        int port;
-    } kmip;
-    ServiceAccess access;
-
-    // Always asks the provider. Throws Cause::key_missing if it has no such key.
-    [[nodiscard]] Secret fetch(ProviderType type, std::string_view name) const;
-
-    // Always asks the provider. A keyring that does not exist yet has no key.
-    [[nodiscard]] bool has(ProviderType type, std::string_view name) const;
-
-    // For a name that has() has just denied. False if the key is there by now: none is overwritten.
-    [[nodiscard]] bool create(ProviderType type, std::string_view name) const;
-
-    // Removes the key for good, with every version and namesake. False if there is no such key.
-    [[nodiscard]] bool destroy(ProviderType type, std::string_view name) const;
-
-    // The principal key that the record names, and that proves to have wrapped it.
-    [[nodiscard]] Secret principal_key_of(const KeyRecord& record) const;
-
-    [[nodiscard]] Secret unwrap(const KeyRecord& record) const
-    {
-        return record.unwrap(principal_key_of(record));
-    }
+struct PlainKey {
+    KeyId id;
+    const Secret& key;
+    Storage storage;
 };
+
+// It wraps and unwraps, and never shows a principal key. An object serves one command.
+class KeyProvider {
+public:
+    KeyProvider() = default;
+    KeyProvider(const KeyProvider&) = delete;
+    KeyProvider& operator=(const KeyProvider&) = delete;
+    KeyProvider(KeyProvider&&) = delete;
+    KeyProvider& operator=(KeyProvider&&) = delete;
+    virtual ~KeyProvider() = default;
+
+    [[nodiscard]] virtual bool has(std::string_view name) = 0;
+    // For a name that has() has just denied. False if the key is there by now: none is overwritten.
+    [[nodiscard]] virtual bool create(std::string_view name) = 0;
+    // Removes the key for good, with every version and namesake. False if there is no such key.
+    [[nodiscard]] virtual bool destroy(std::string_view name) = 0;
+
+    // Under the key that the provider has by that name. Throws Cause::key_missing if it has none.
+    [[nodiscard]] virtual KeyRecord wrap(const PlainKey& plain, std::string_view name) = 0;
+    // Under the very key that wrapped `other`.
+    [[nodiscard]] virtual KeyRecord wrap_like(const PlainKey& plain, const KeyRecord& other) = 0;
+    [[nodiscard]] virtual Secret unwrap(const KeyRecord& record) = 0;
+};
+
+// The server keeps `value` up to date. A name that ends in "_file" is trimmed of blanks.
+template <typename Value>
+struct ProviderSetting {
+    const char* name;
+    const char* description;
+    Value value;
+};
+using TextSetting = ProviderSetting<const char*>;
+using PortSetting = ProviderSetting<int>;
+
+// Throws Cause::not_configured if the value is empty.
+std::string required(const TextSetting& setting);
+
+struct ProviderKind {
+    ProviderType type; // stored with each key, so never reuse one
+    const char* name;
+    std::unique_ptr<KeyProvider> (*open)(const ServiceAccess& access);
+    std::span<TextSetting* const> texts;
+    std::span<PortSetting* const> ports;
+    // The path of the file that must stay private. It may be empty.
+    const char* (*secret_file)();
+    bool is_service; // otherwise that file has the keys
+};
+
+// The first is the default.
+std::span<const ProviderKind* const> provider_kinds() noexcept;
+// Null for a type of a later release.
+const ProviderKind* find_provider_kind(ProviderType type) noexcept;
+
+// Calls nothing yet. Throws Cause::unsupported for a type of a later release.
+std::unique_ptr<KeyProvider> open_provider(ProviderType type, const ServiceAccess& access);
 
 } // namespace tde

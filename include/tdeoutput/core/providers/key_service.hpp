@@ -1,22 +1,21 @@
-// Key services, as both pg_tde and tde_heap use them.
+// Key services, for whoever knows their address and credentials.
 #pragma once
 
 #include "tdeoutput/core/io/network.hpp"
+#include "tdeoutput/core/providers/key_source.hpp"
 
 namespace tde {
 
-class Vault {
+class Vault final : public KeySource {
 public:
     Vault(std::string url, std::string_view mount, std::string_view token, std::string authority,
           std::string_view name_space, const CallLimits& limits);
 
-    // Empty if there is no such key.
-    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const;
-    // False if the name is taken.
-    [[nodiscard]] bool create(std::string_view name, const Secret& key) const;
+    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) override;
+    [[nodiscard]] bool create(std::string_view name, const Secret& key) override;
     // With all versions, also deleted ones that could be restored. False if there is none.
-    [[nodiscard]] bool destroy(std::string_view name) const;
-    [[nodiscard]] std::string describe() const;
+    [[nodiscard]] bool destroy(std::string_view name) override;
+    [[nodiscard]] std::string describe() const override;
 
 private:
     [[nodiscard]] HttpRequest request_for(const char* section, std::string_view name) const;
@@ -27,18 +26,16 @@ private:
     CallLimits limits_;
 };
 
-class Kmip {
+class Kmip final : public KeySource {
 public:
     Kmip(const std::string& host, const std::string& port, const TlsFiles& tls,
          const CallLimits& limits);
 
-    // Servers do not keep names unique, so there may be several.
-    [[nodiscard]] std::vector<Secret> fetch(std::string_view name);
+    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) override;
     // Always true: the caller has seen that the name is free.
-    [[nodiscard]] bool create(std::string_view name, const Secret& key);
-    // Every key of that name. False if there is none.
-    [[nodiscard]] bool destroy(std::string_view name);
-    [[nodiscard]] std::string describe() const { return description_; }
+    [[nodiscard]] bool create(std::string_view name, const Secret& key) override;
+    [[nodiscard]] bool destroy(std::string_view name) override;
+    [[nodiscard]] std::string describe() const override { return description_; }
 
 private:
     template <typename Parse>

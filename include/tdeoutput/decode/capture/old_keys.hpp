@@ -12,15 +12,15 @@ public:
     static constexpr Id untold = 0;
 
     // Core code: may throw.
-    void note(const ReorderBuffer* reorder, TransactionId xid, const pg::KeyColumns& columns);
+    void note(const ReorderBuffer* reorder, TransactionId xid, const sealed::KeyColumns& columns);
     [[nodiscard]] Id current_of(TransactionId xid) const noexcept;
 
     // For WAL of release 1.0, where they are untold, the catalog has to do.
-    [[nodiscard]] pg::KeyColumns columns_of(Id id, Relation table) const;
+    [[nodiscard]] sealed::KeyColumns columns_of(Id id, Relation table) const;
 
 private:
-    std::vector<pg::KeyColumns> sets_;
-    std::map<pg::KeyColumns, Id> ids_;
+    std::vector<sealed::KeyColumns> sets_;
+    std::map<sealed::KeyColumns, Id> ids_;
     std::unordered_map<TransactionId, Id> current_;
     std::size_t transaction_limit_ = 0;
 };

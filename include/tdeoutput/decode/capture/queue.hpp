@@ -9,7 +9,7 @@
 namespace tde::decode {
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record);
-void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const pg::OldChunk& chunk);
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::OldChunk& chunk);
 // Says that no row will come for the values queued so far.
 void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer);
 

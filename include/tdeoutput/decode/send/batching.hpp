@@ -11,7 +11,7 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::output {
+namespace tde::decode {
 
 // Lasts until the context's memory goes. Does nothing outside a walsender.
 void batch_sends(LogicalDecodingContext* context);
@@ -29,4 +29,4 @@ bool is_flushed(XLogRecPtr end);
 // For keepalives and sent_lsn, in place of the walsender's own. InvalidXLogRecPtr ends that.
 void report_position(XLogRecPtr position);
 
-} // namespace tde::output
+} // namespace tde::decode

@@ -4,7 +4,7 @@
 
 #include "tdeoutput/pg/rows.hpp"
 
-namespace tde::output {
+namespace tde::decode {
 
 class RowEncoder {
 public:
@@ -42,4 +42,4 @@ private:
     pg::RowValues row_;
 };
 
-} // namespace tde::output
+} // namespace tde::decode

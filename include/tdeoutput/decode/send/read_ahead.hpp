@@ -8,9 +8,9 @@
 
 #include "tdeoutput/pg/server.hpp"
 
-namespace tde::output {
+namespace tde::decode {
 
 // Call last in decoding a record.
 void read_ahead(LogicalDecodingContext* context);
 
-} // namespace tde::output
+} // namespace tde::decode

@@ -36,7 +36,7 @@ private:
     [[nodiscard]] std::string directory() const { return key_directory_ + "_kept_keys"; }
 
     std::string key_directory_;
-    std::map<std::string, KeptKeys> read_; // a finished file never changes
+    std::map<std::string, CopiedEntries> read_; // a finished file never changes
 };
 
 } // namespace tde::pg_tde

@@ -5,15 +5,15 @@
 
 namespace tde::pg_tde {
 
-struct KeptKeys {
+struct CopiedEntries {
     std::uint64_t lsn; // no row of these files comes later
     PrincipalName principal;
     std::vector<KeyEntry> entries;
 };
 
-std::vector<std::uint8_t> serialize(const KeptKeys& kept);
+std::vector<std::uint8_t> serialize(const CopiedEntries& kept);
 
 // Nothing for a file that is half written or half erased.
-std::optional<KeptKeys> parse_kept_keys(ConstBytes bytes);
+std::optional<CopiedEntries> parse_copied_entries(ConstBytes bytes);
 
 } // namespace tde::pg_tde

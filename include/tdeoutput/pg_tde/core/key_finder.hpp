@@ -31,6 +31,9 @@ struct KeyCandidates {
     int examinations_due = 16;
 };
 
+// Whether a table still has the file.
+enum class FileUse : std::uint8_t { dropped, in_use };
+
 // The find functions go from cheap to thorough. A result stays valid until the next find or wipe.
 class KeyFinder {
 public:
@@ -50,7 +53,7 @@ public:
     KeyCandidates* find_in_files(FileNumber file, Lsn lsn);
     // Call read_files, then note every record up to the end of WAL, then this. Throws the reason
     // if there is no key.
-    KeyCandidates& find_anywhere(FileNumber file, Lsn lsn, bool is_in_use);
+    KeyCandidates& find_anywhere(FileNumber file, Lsn lsn, FileUse use);
 
     // Rows have ruled out all other candidates, which narrows the choice for other files too.
     void note_identified(FileNumber file, const WrappedKey& wrapped);

@@ -1,0 +1,14 @@
+// Which databases need a principal key. A session sees only its own, so a worker asks in the
+// others.
+#pragma once
+
+#include "tdeoutput/pg/server.hpp"
+
+namespace tde::keys {
+
+enum class Answer : std::uint8_t { needed, not_needed, no_worker, failed };
+
+// About a key of the provider for new keys. An empty name stands for any key.
+Answer ask_whether_needed(Oid database, const char* name);
+
+} // namespace tde::keys

@@ -1,0 +1,172 @@
+#include "tdeoutput/hooks.hpp"
+
+#include "tdeoutput/decode/capture/intercept.hpp"
+#include "tdeoutput/decode/handler_lock.hpp"
+#include "tdeoutput/decode/row_format.hpp"
+#include "tdeoutput/decode/stats.hpp"
+#include "tdeoutput/erasure/commands.hpp"
+#include "tdeoutput/erasure/trash_chore.hpp"
+#include "tdeoutput/heap/default_method.hpp"
+#include "tdeoutput/heap/direct_writes.hpp"
+#include "tdeoutput/heap/plaintext_files.hpp"
+#include "tdeoutput/heap/work_tables.hpp"
+#include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/jobs/board.hpp"
+#include "tdeoutput/jobs/launcher.hpp"
+#include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/dumped_name.hpp"
+#include "tdeoutput/keys/guard.hpp"
+#include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/pg/preload.hpp"
+#include "tdeoutput/rekeying/errors.hpp"
+
+extern "C" {
+#include "storage/ipc.h"
+}
+
+namespace tde {
+namespace {
+
+shmem_request_hook_type next_shmem_request = nullptr;
+shmem_startup_hook_type next_shmem_startup = nullptr;
+ProcessUtility_hook_type next_utility = nullptr;
+object_access_hook_type next_object_access = nullptr;
+
+constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
+                           &decode::stats_area};
+// The server's spare memory has no room for these.
+constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area};
+
+// The outermost first. A command that the first skips takes no lock.
+constexpr std::array<pg::CommandWrapper, 5> command_wrappers{
+    keys::guard_key_store, keys::name_key_of_template_copy, heap::guard_work_tables,
+    heap::keep_extension_tables_plain, erasure::prepare_command};
+
+// Runs once every preloaded library is in, so their order does not matter.
+void on_shmem_request()
+{
+    if (next_shmem_request != nullptr)
+        next_shmem_request();
+    decode::intercept_wal_records();
+    for (const pg::SharedArea* area : areas)
+        RequestAddinShmemSpace(CACHELINEALIGN(area->size()));
+    for (const pg::SharedArea* area : preloaded_areas)
+        RequestAddinShmemSpace(CACHELINEALIGN(area->size()));
+}
+
+void attach_shared_memory()
+{
+    for (const pg::SharedArea* area : areas)
+        pg::attach(*area);
+    keys::define_wait_event();
+}
+
+void on_shmem_startup()
+{
+    if (next_shmem_startup != nullptr)
+        next_shmem_startup();
+    attach_shared_memory();
+    for (const pg::SharedArea* area : preloaded_areas)
+        pg::attach(*area);
+    if (!IsUnderPostmaster && !IsBinaryUpgrade)
+        erasure::hold_files_that_recovery_resets();
+}
+
+void run_wrapped(std::span<const pg::CommandWrapper> wrappers, Node* statement, pg::RunCommand run)
+{
+    const auto run_rest = [&] { run_wrapped(wrappers.subspan(1), statement, run); };
+    if (wrappers.empty())
+        run();
+    else
+        wrappers.front()(statement, pg::RunCommand(&run_rest));
+}
+
+void on_utility(PlannedStmt* plan, const char* query, bool is_read_only_tree,
+                ProcessUtilityContext context, ParamListInfo parameters,
+                QueryEnvironment* environment, DestReceiver* receiver, QueryCompletion* completion)
+{
+    const auto run = [&] {
+        next_utility(plan, query, is_read_only_tree, context, parameters, environment, receiver,
+                     completion);
+    };
+    run_wrapped(command_wrappers, plan->utilityStmt, pg::RunCommand(&run));
+}
+
+// The catalog caches do not show the event yet.
+void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part, void* details)
+{
+    if (next_object_access != nullptr)
+        next_object_access(event, catalog, object, part, details);
+    if (catalog != RelationRelationId || part != 0)
+        return;
+    if (event == OAT_POST_ALTER || event == OAT_DROP)
+        heap::settle_writes(object);
+    if (event == OAT_DROP)
+        keys::guard_key_store_drop(object);
+}
+
+void on_transaction(XactEvent event, void* /*argument*/)
+{
+    jobs::send_requests(event);
+    heap::refuse_direct_writes(event);
+    if (!pg::is_preloaded)
+        return;
+    if (event == XACT_EVENT_PRE_COMMIT)
+        for (const decode::FormatKind* kind : decode::format_kinds())
+            if (kind->before_commit != nullptr)
+                kind->before_commit();
+    decode::put_off_wait_for_consumers(event);
+    heap::watch_dropped_files(event);
+}
+
+void on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId /*parent*/,
+                       void* /*argument*/)
+{
+    if (event != SUBXACT_EVENT_ABORT_SUB)
+        return;
+    jobs::note_rolled_back_savepoint();
+    heap::forget_writes_since(id);
+    heap::watch_files_of_rolled_back_savepoint();
+}
+
+void on_resource_release(ResourceReleasePhase phase, bool /*is_commit*/, bool is_top_level,
+                         void* /*argument*/)
+{
+    if (phase != RESOURCE_RELEASE_AFTER_LOCKS)
+        return;
+    heap::trash_dropped_files();
+    if (is_top_level)
+        decode::wait_for_consumers_if_put_off();
+}
+
+} // namespace
+
+void install_startup_hooks()
+{
+    if (!pg::is_preloaded) {
+        attach_shared_memory(); // first: if it fails, the load can be tried again
+        decode::intercept_wal_records();
+        return;
+    }
+    next_shmem_request = std::exchange(shmem_request_hook, on_shmem_request);
+    next_shmem_startup = std::exchange(shmem_startup_hook, on_shmem_startup);
+    if (!IsBinaryUpgrade) {
+        horizon::listen_for_siblings();
+        jobs::register_launcher();
+    }
+}
+
+void install_session_hooks()
+{
+    next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = on_utility;
+    next_object_access = std::exchange(object_access_hook, on_object_access);
+    RegisterXactCallback(on_transaction, nullptr);
+    RegisterSubXactCallback(on_subtransaction, nullptr);
+    if (pg::is_preloaded)
+        RegisterResourceReleaseCallback(on_resource_release, nullptr);
+    heap::accept_missing_default_method();
+}
+
+} // namespace tde

@@ -1,0 +1,21 @@
+#include "tdeoutput/jobs/board.hpp"
+
+namespace tde::jobs {
+namespace {
+
+WorkBoard* board = nullptr;
+
+} // namespace
+
+const pg::SharedArea board_area{
+    .name = "tde_heap work board 1",
+    .size = [] { return sizeof(WorkBoard); },
+    .adopt = [](void* memory) { board = static_cast<WorkBoard*>(memory); },
+    .initialize = [] { SpinLockInit(&board->lock); }};
+
+WorkBoard& work_board() noexcept
+{
+    return *board;
+}
+
+} // namespace tde::jobs

@@ -1,0 +1,45 @@
+#include "tdeoutput/jobs/visit.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+#include "storage/proc.h"
+
+PGDLLEXPORT void tde_heap_visit_main(Datum argument);
+}
+
+namespace {
+
+// DROP DATABASE ... WITH (FORCE) fails unless its user may end every session. This gives no rights.
+void let_owner_end_us()
+{
+    HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+    if (tuple == nullptr)
+        return;
+    MyProc->roleId = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple))->datdba;
+    ReleaseSysCache(tuple);
+}
+
+} // namespace
+
+void tde_heap_visit_main(Datum argument)
+{
+    using namespace tde::jobs;
+    auto* visit = static_cast<Visit*>(enter_database(argument));
+    if (visit == nullptr)
+        return;
+    StartTransactionCommand();
+    let_owner_end_us();
+    CommitTransactionCommand();
+
+    Progress& total = visit->progress;
+    for (const Job* job : all_jobs()) {
+        if (job->occasion != visit->occasion)
+            continue;
+        pgstat_report_activity(STATE_RUNNING, job->activity);
+        const Progress progress = job->step();
+        Assert(!IsTransactionState());
+        total.pace = std::max(total.pace, progress.pace);
+        total.awaited_horizon = std::min(total.awaited_horizon, progress.awaited_horizon);
+    }
+    visit->is_done = true;
+}

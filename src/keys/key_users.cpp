@@ -1,0 +1,68 @@
+#include "tdeoutput/keys/key_users.hpp"
+
+#include "tdeoutput/horizon/own_horizon.hpp"
+#include "tdeoutput/jobs/worker.hpp"
+#include "tdeoutput/keys/principal_key.hpp"
+#include "tdeoutput/keys/providers.hpp"
+
+extern "C" {
+PGDLLEXPORT void tde_heap_question_main(Datum argument);
+}
+
+namespace tde::keys {
+namespace {
+
+struct Question : jobs::WorkerMessage {
+    ProviderType provider;
+    std::array<char, KeyRecord::max_name_size + 1> name;
+    bool is_needed;
+};
+
+bool is_needed_here(const Question& question)
+{
+    if (!OidIsValid(key_store_oid()))
+        return false;
+    SnapshotData with_open_work;
+    InitDirtySnapshot(with_open_work);
+    Relation store = open_key_store(AccessShareLock);
+    const auto is_wrapped_by_it = [&](const KeyRecord& record) {
+        return record.provider() == question.provider &&
+               (question.name[0] == '\0' ? !record.is_erased()
+                                         : record.principal_name() == question.name.data());
+    };
+    const bool is_needed = !read_keys(store, is_wrapped_by_it, &with_open_work).empty();
+    table_close(store, AccessShareLock);
+    return is_needed;
+}
+
+} // namespace
+
+Answer ask_whether_needed(Oid database, const char* name)
+{
+    Question question{{.database = database}, provider_for_new_keys().type, {}, {}};
+    in_utf8(name).copy(question.name.data(), question.name.size() - 1);
+    if (database == MyDatabaseId)
+        return is_needed_here(question) ? Answer::needed : Answer::not_needed;
+    const auto worker = jobs::Worker::start("tde_heap_question_main", question);
+    if (!worker)
+        return Answer::no_worker;
+    const auto reply = worker->finish<Question>();
+    if (reply.is_needed)
+        return Answer::needed;
+    return reply.is_done ? Answer::not_needed : Answer::failed;
+}
+
+} // namespace tde::keys
+
+void tde_heap_question_main(Datum argument)
+{
+    using namespace tde;
+    auto* question = static_cast<keys::Question*>(jobs::enter_database(argument));
+    if (question == nullptr)
+        return;
+    StartTransactionCommand();
+    question->is_needed =
+        horizon::sparing_catalogs([&] { return keys::is_needed_here(*question); });
+    CommitTransactionCommand();
+    question->is_done = true;
+}
