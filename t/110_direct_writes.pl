@@ -103,6 +103,16 @@ for my $name (sort keys %legitimate) {
     is($errors, '', "no harm comes of $name");
 }
 
+for my $case ([ 'm', 'CREATE MATERIALIZED VIEW m AS TABLE t;' ],
+    [ 'm', 'CREATE MATERIALIZED VIEW m AS TABLE t; REFRESH MATERIALIZED VIEW m;' ],
+    [ 'n', 'CREATE TABLE n (LIKE t); INSERT INTO n (id) SELECT generate_series(1, 2000);' . direct(count_refresh => 'n', $values) ])
+{
+    my ($table, $before) = @{$case};
+    sql('DROP MATERIALIZED VIEW IF EXISTS m');
+    like(($node->psql('db', "BEGIN; $before" . direct(insert => $table, $values) . 'COMMIT'))[2],
+        qr/"public.$table" was written without its access method/, 'a counted truncation hides no direct write');
+}
+
 # The index's expression makes the conflict between the check for one and the insertion.
 is(sql(<<'SQL'), '1|1', 'nor of an upsert that loses its race');
 CREATE TABLE raced (id int);

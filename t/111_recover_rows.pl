@@ -52,6 +52,11 @@ fails_like($node, 'db', "SELECT tde_heap.recover_rows('twin')", qr/42809/);
 fails_like($node, 'db', "CREATE ROLE alice; ALTER TABLE t OWNER TO alice; SET ROLE alice; SELECT tde_heap.recover_rows('t')",
     qr/42501/, 'not even the owner may accept rows that nothing authenticates');
 
+sql("CREATE TABLE doubled (id int PRIMARY KEY); INSERT INTO doubled VALUES (9);" . direct(uncounted_insert => 'doubled', '9'));
+fails_like($node, 'db', "SELECT tde_heap.recover_rows('doubled')", qr/23505: .*\(id\)=\(9\)/s, 'a duplicate key is named');
+is(sql("ALTER TABLE doubled DROP CONSTRAINT doubled_pkey; SELECT tde_heap.recover_rows('doubled')"), 1,
+    'and comes back without the constraint');
+
 # The bytes of a sealed row, under a header that claims columns.
 sql('CREATE TABLE damaged AS SELECT 1 AS a, 2 AS b; CHECKPOINT');
 my $file = table_file($node, 'db', 'damaged');

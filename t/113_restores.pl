@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use Files qw(private_folder);
+use Files qw(private_folder write_file);
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
 use Slot;
@@ -99,6 +99,14 @@ SQL
         run_on($target, qw(psql --no-psqlrc --dbname=postgres), "--file=$folder/all");
         is_deeply({ map { $_ => $target->safe_psql($_, 'SELECT DISTINCT principal_key FROM tde_heap.keys') } keys %keys },
             \%keys, "each keeps its principal key, with options '$options'");
+        $target->safe_psql('postgres', "DROP DATABASE $_") for keys %keys;
+    }
+
+    write_file("$folder/nameless", slurp_file("$folder/all") =~ s/^ALTER DATABASE .*initial_principal_key.*$//mgr);
+    {
+        local $ENV{PGOPTIONS} = '-c tde_heap.initial_principal_key=main';
+        like(run_on($target, qw(psql --no-psqlrc --dbname=postgres), "--file=$folder/nameless"),
+            qr/WARNING: .* now shares principal key "main"/, 'a dump that names no keys does not join them in silence');
         $target->safe_psql('postgres', "DROP DATABASE $_") for keys %keys;
     }
 

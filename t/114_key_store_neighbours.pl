@@ -4,6 +4,7 @@ use warnings;
 
 use Background qw(start_query wait_until);
 use Keys qw(drain);
+use Nodes qw(major_version);
 use Slot;
 use TdeHeap qw(encrypted_node fails_like create_samples contents);
 use Test::More;
@@ -36,6 +37,12 @@ is(contents($node, 'db'), $rows, 'no key is lost');
 $other->quit;
 
 sql('DROP TABLE documents, parted, loaded CASCADE');
+fails_like($node, 'db', "CREATE ROLE stranger; SET ROLE stranger; SET check_function_bodies = off; SET search_path = '';"
+      . 'DROP EXTENSION tde_heap', qr/42501/, 'one who looks like a restore still needs the right to drop');
+if (major_version($node) >= 17) {
+    fails_like($node, 'db', 'BEGIN; CREATE TABLE root (id int) PARTITION BY LIST (id) USING tde_heap;'
+          . 'DROP EXTENSION tde_heap CASCADE', qr/2BP01: .*"root" encrypts its new partitions/s);
+}
 my $maker = $node->background_psql('db');
 $maker->query_safe('BEGIN; CREATE TABLE late ()');
 my $dropper = start_query($node, 'db', <<'SQL');

@@ -67,4 +67,21 @@ subtest 'without feedback' => sub {
     ok(is_erased($primary, 'db'), 'for good');
 };
 
+subtest 'with a physical slot that is invalidated' => sub {
+    $primary->safe_psql('db', "SELECT pg_create_physical_replication_slot('lagging', true)");
+    my $lagging = new_standby('lagging', $primary, conf => "primary_slot_name = lagging\n$FEEDBACK");
+    slot_on($lagging, $primary);
+    retire_a_key($primary, 'in the archive');
+    is_held_by($primary, '^slot lagging$', 'its horizon holds the key');
+    $lagging->stop;
+    $primary->append_conf('postgresql.conf', "wal_keep_size = 0\nmax_slot_wal_keep_size = 0");
+    $primary->reload;
+    $primary->safe_psql('db', 'INSERT INTO t VALUES (NULL); SELECT pg_switch_wal(); CHECKPOINT') for 1 .. 2;
+    is($primary->safe_psql('db', "SELECT wal_status FROM pg_replication_slots WHERE slot_name = 'lagging'"),
+        'lost', 'control: the server has given it up');
+    is_held_by($primary, '^slot lagging \(not connected\)$', 'but its standby may catch up from the archive');
+    $primary->safe_psql('db', "SELECT pg_drop_replication_slot('lagging')");
+    ok(is_erased($primary, 'db'), 'until it is dropped');
+};
+
 done_testing();

@@ -60,6 +60,27 @@ subtest 'a cascade' => sub {
     set_standby_timeout($middle, '1d');
 };
 
+subtest 'a cascade whose middle crashes' => sub {
+    add_slot($middle, 'twig');
+    my $twig = new_standby('twig', $middle, conf => 'primary_slot_name = twig');
+    my $slot = slot_on($twig, $primary);
+    retire_a_key($primary, 'twig away');
+    is_held_by($primary, '^slot middle$', 'a slot at its end holds the key');
+    $twig->stop;
+    $middle->stop('immediate');
+    $middle->start;
+    set_standby_timeout($primary, 0);
+    is_held_by($primary, '^slot middle$', 'and the middle goes on saying so');
+    ok(!is_erased($primary, 'db', 3), 'so the key stays');
+    $twig->start;
+    decodes($slot, $primary, 'twig away');
+    $twig->stop;
+    wait_until($middle, 'db', 'SELECT NOT active FROM pg_replication_slots');
+    $middle->safe_psql('db', "SELECT pg_drop_replication_slot('twig')");
+    ok(is_erased($primary, 'db'), 'until that standby has lost its physical slot');
+    set_standby_timeout($primary, '1d');
+};
+
 add_slot($primary, 'sibling');
 my $sibling = new_standby('sibling', $primary, conf => 'primary_slot_name = sibling');
 my $slot = slot_on($sibling, $primary);

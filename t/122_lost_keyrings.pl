@@ -52,6 +52,20 @@ subtest 'a cut line' => sub {
     write_file($keyring, $good);
 };
 
+subtest 'a keyring that will be restored' => sub {
+    write_file($keyring, $good =~ s/^\w+ main 2\n//mr);
+    like(($node->psql('db', "SELECT tde_heap.create_principal_key('fresh')"))[2],
+        qr/WARNING: .* lacks the principal key of database "other"/, 'takes no new key in silence');
+
+    write_file($keyring, $good);
+    $node->safe_psql('other', set_key('tenant10'));
+    write_file($keyring, substr slurp_file($keyring), 0, -2);
+    fails_like($node, 'db', set_key('tenant1'), qr/XX001: .*what is left of its line/s, 'and lends no key under a cut name');
+    append_to_file($keyring, "0\n");
+    $node->safe_psql('other', set_key('main 2'));
+    write_file($keyring, $good);
+};
+
 subtest 'the log tells of a missing key' => sub {
     unlike(slurp_file($node->logfile), qr/cannot be read without/, 'not while all are there');
     my $standby = new_standby('standby', $node, conf => keyring_setting('standby'));

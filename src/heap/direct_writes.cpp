@@ -122,11 +122,10 @@ struct ServerCounts {
 };
 
 // A refresh swaps in a file that was filled under another name, and then counts a truncation and
-// its rows. Extensions do the same to tables.
+// its rows. Extensions do the same to tables. After that the counts only show whether to look.
 bool inserted_directly(const ServerCounts& server, Relation table)
 {
-    return !server.was_emptied ||
-           (table->rd_rel->relkind != RELKIND_MATVIEW && has_new_unsealed_row(table));
+    return !server.was_emptied || has_new_unsealed_row(table);
 }
 
 void require_no_direct_write(const ServerCounts& server)
@@ -137,8 +136,10 @@ void require_no_direct_write(const ServerCounts& server)
         deed = "updated";
     else if (server.counts.deleted > ours.deleted)
         deed = "deleted";
-    if ((deed == nullptr && server.counts.inserted <= ours.inserted) ||
-        !keys::is_tde_heap_table(server.table))
+    const bool is_insertion_explained = server.was_emptied
+                                            ? server.counts.inserted == ours.inserted
+                                            : server.counts.inserted <= ours.inserted;
+    if ((deed == nullptr && is_insertion_explained) || !keys::is_tde_heap_table(server.table))
         return;
 
     Relation table = table_open(server.table, AccessShareLock);

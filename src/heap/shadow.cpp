@@ -37,6 +37,7 @@ TupleDesc Shadow::no_columns()
 // A lock wait can rebuild the table's cache entry, so nothing that heap reads may point into it.
 Relation Shadow::cast(Relation table, bool logs_old_row, pg::ChangedColumns changed)
 {
+    Assert(table != &relation_);
     writes_.begin(table);
     table_ = table;
     pg::copy_relation(relation_, table);

@@ -129,7 +129,7 @@ HeapTuple recover_row(Relation table, HeapTuple row, HTSV_Result state, MemoryCo
 int64 recover_and_close(Relation table)
 {
     note_files_as_plaintext(table);
-    table_in_recovery = RelationGetRelid(table);
+    const Oid oid = table_in_recovery = RelationGetRelid(table);
     recovered_rows = 0;
     PG_TRY();
     {
@@ -140,6 +140,11 @@ int64 recover_and_close(Relation table)
         table_in_recovery = InvalidOid;
     }
     PG_END_TRY();
+    // A row that went round the indexes may break their constraints.
+    if (recovered_rows > 0) {
+        CommandCounterIncrement();
+        pg::reindex_with_checks(oid);
+    }
     return recovered_rows;
 }
 

@@ -17,7 +17,10 @@ namespace {
 // another, so all share one context. After an error the transaction's end takes its contents.
 class WriteMemory {
 public:
-    WriteMemory() : previous_(MemoryContextSwitchTo(context())) {}
+    WriteMemory() : previous_(MemoryContextSwitchTo(context()))
+    {
+        Assert(previous_ != CurrentMemoryContext);
+    }
 
     void finish() const { MemoryContextReset(MemoryContextSwitchTo(previous_)); }
 

@@ -1,8 +1,10 @@
 #include "tdeoutput/horizon/own_horizon.hpp"
 
 #include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/pg/compat.hpp"
 
 extern "C" {
+#include "common/hashfn.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
@@ -50,16 +52,33 @@ TransactionId oldest_doubted_horizon()
     return oldest_horizon_of([](const Standby& standby) { return standby.doubt() != nullptr; });
 }
 
+// The server writes a slot's horizons only at restartpoints, and a standby that has restarted
+// without them tells its primary that its own standbys need nothing. An outdated one does no harm.
+void save_new_horizons()
+{
+    static std::uint64_t last_digest = 0;
+    const std::span<SlotState> slots = list_slots();
+    std::uint64_t digest = 0;
+    for (const SlotState& slot : slots)
+        if (slot.is_lasting_link && slot.horizon != no_horizon)
+            digest +=
+                string_hash(NameStr(slot.name), NAMEDATALEN) + (slot.has_catalog_xmin ? 1 : 0);
+    pfree(slots.data());
+    if (std::exchange(last_digest, digest) != digest)
+        pg::save_slots();
+}
+
 } // namespace
 
 void speak_for_standbys()
 {
-    if (RecoveryInProgress())
-        set_own_xmin(oldest_horizon_of([](const Standby& standby) {
-            return standby.link == Standby::Link::no_slot && standby.horizon != 0 &&
-                   standby.silent_since == 0 &&
-                   (standby.pid != 0 || GetCurrentTimestamp() - standby.away_since < longest_proxy);
-        }));
+    if (!RecoveryInProgress() || !standbys_can_decode())
+        return;
+    save_new_horizons();
+    set_own_xmin(oldest_horizon_of([](const Standby& standby) {
+        return standby.link == Standby::Link::no_slot && standby.silent_since == 0 &&
+               (standby.pid != 0 || GetCurrentTimestamp() - standby.away_since < longest_proxy);
+    }));
 }
 
 void spare_all_catalogs()

@@ -38,14 +38,18 @@ std::span<SlotState> list_slots()
         const bool is_valid = !pg::is_invalidated(slot);
         const TransactionId catalog_xmin = slot.effective_catalog_xmin;
         const TransactionId xmin = is_physical ? slot.effective_xmin : InvalidTransactionId;
-        SlotState state{slot.data.name, slot.data.database, slot.active_pid, no_horizon,
-                        is_physical && slot.data.persistency == RS_PERSISTENT &&
+        SlotState state{slot.data.name,
+                        slot.data.database,
+                        slot.active_pid,
+                        no_horizon,
+                        TransactionIdIsValid(catalog_xmin),
+                        is_valid && is_physical && slot.data.persistency == RS_PERSISTENT &&
                             slot.data.restart_lsn != InvalidXLogRecPtr};
         SpinLockRelease(&slot.mutex);
 
-        state.horizon = std::min(horizon_at(catalog_xmin), horizon_at(xmin));
         if (is_valid)
-            slots[count++] = state;
+            state.horizon = std::min(horizon_at(catalog_xmin), horizon_at(xmin));
+        slots[count++] = state;
     }
     LWLockRelease(ReplicationSlotControlLock);
     return {slots, count};

@@ -280,7 +280,8 @@ private:
             standby.horizon = no_horizon;
     }
 
-    // A slot stays on the roster as long as it exists, or the wait for it would begin anew.
+    // A slot stays on the roster as long as it exists, or the wait for it would begin anew. Even if
+    // it is invalidated, its standby may catch up from the archive.
     [[nodiscard]] bool is_gone(const Standby& standby) const
     {
         return standby.link == Link::slot ? slot_of(standby) == nullptr

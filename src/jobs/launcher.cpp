@@ -220,6 +220,7 @@ private:
     {
         TimestampTz next = never;
         for (std::size_t i = 0; i < chores_.size(); ++i) {
+            Assert(!IsTransactionState());
             if (now_ >= chores_[i].resume_at)
                 chores_[i] = all_chores()[i]->step(now_);
             if (chores_[i].resume_at > now_)

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/pg/databases.hpp"
 #include "tdeoutput/pg/errors.hpp"
 
 extern "C" {
@@ -105,6 +106,21 @@ bool provider_has(const char* name)
     return false;
 }
 
+// The dump of a whole cluster names no key for postgres, template1, or a database of release 1.0.
+void warn_of_sharing(const char* name)
+{
+    for (const pg::DatabaseEntry& other : pg::list_databases()) {
+        if (other.oid == MyDatabaseId || !has_dumped_name(other.oid, name))
+            continue;
+        ereport(WARNING,
+                errmsg("database \"%s\" now shares principal key \"%s\" with database \"%s\"",
+                       get_database_name(MyDatabaseId), name, NameStr(other.name)),
+                errdetail("Its dump names no principal key."),
+                errhint("If it had its own, run tde_heap.set_principal_key()."));
+        return;
+    }
+}
+
 } // namespace
 
 void set_dumped_name(const char* name)
@@ -125,6 +141,8 @@ const char* choose_initial_name()
 {
     const char* configured = initial_principal_key;
     const char* dumped = dumped_name_of(MyDatabaseId);
+    if (dumped == nullptr && pg::is_restoring_dump())
+        warn_of_sharing(configured);
     if (dumped == nullptr || *dumped == '\0' || strcmp(dumped, configured) == 0)
         return configured;
     if (provider_has(dumped))

@@ -21,7 +21,10 @@ const char* describe_encrypted_table()
     pg::any_relation(
         {},
         [&](const FormData_pg_class& relation) {
-            if (is_tde_heap_table(relation))
+            if (relation.relkind == RELKIND_PARTITIONED_TABLE && is_tde_heap(relation.relam))
+                description = psprintf("Table \"%s\" encrypts its new partitions.",
+                                       NameStr(relation.relname));
+            else if (is_tde_heap_table(relation))
                 description = psprintf("Table \"%s\" is encrypted.", NameStr(relation.relname));
             return description != nullptr;
         },
@@ -60,7 +63,7 @@ bool cleans_for_restore(const Node* statement)
     const auto* drop = reinterpret_cast<const DropStmt*>(statement);
     if (!IsA(statement, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
         drop->behavior != DROP_RESTRICT || list_length(drop->objects) != 1 ||
-        !pg::is_restoring_dump() || !OidIsValid(key_store_oid()))
+        !pg::is_restoring_dump() || !OidIsValid(key_store_oid()) || !superuser())
         return false;
     const std::string_view name = strVal(linitial(drop->objects));
     return name == "tde_heap" || name == "tdeoutput";

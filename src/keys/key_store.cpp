@@ -287,6 +287,7 @@ ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyR
 
 void set_status(Relation store, StoredKey& key, KeyStatus status)
 {
+    Assert(key.record.status().state != KeyState::retired || status.state == KeyState::retired);
     edit_rows(store, ItemPointerGetBlockNumber(&key.position),
               [&](KeyRecord& record, ItemPointerData position) {
                   if (!ItemPointerEquals(&position, &key.position))
@@ -301,6 +302,7 @@ void set_status(Relation store, StoredKey& key, KeyStatus status)
 
 void scrub_store(Relation store, std::span<const KeyId> doomed)
 {
+    Assert(std::ranges::is_sorted(doomed));
     // An earlier worker may have scrubbed a doomed key, and ended before that was written.
     bool must_sync = !doomed.empty();
     for (BlockNumber block = 0, end = RelationGetNumberOfBlocks(store); block < end; ++block) {

@@ -14,11 +14,11 @@ namespace {
 
 struct Question : jobs::WorkerMessage {
     ProviderType provider;
-    std::array<char, KeyRecord::max_name_size + 1> name;
+    std::array<char, KeyRecord::max_name_size + 1> name; // if empty, the answer fills it in
     bool is_needed;
 };
 
-bool is_needed_here(const Question& question)
+bool is_needed_here(Question& question)
 {
     if (!OidIsValid(key_store_oid()))
         return false;
@@ -30,26 +30,43 @@ bool is_needed_here(const Question& question)
                (question.name[0] == '\0' ? !record.is_erased()
                                          : record.principal_name() == question.name.data());
     };
-    const bool is_needed = !read_keys(store, is_wrapped_by_it, &with_open_work).empty();
+    const std::span<StoredKey> keys = read_keys(store, is_wrapped_by_it, &with_open_work);
     table_close(store, AccessShareLock);
-    return is_needed;
+    if (!keys.empty())
+        keys.front().record.principal_name().copy(question.name.data(), KeyRecord::max_name_size);
+    return !keys.empty();
+}
+
+// Nothing if no worker is free.
+std::optional<Question> ask(Oid database, const char* name)
+{
+    Question question{{.database = database}, provider_for_new_keys().type, {}, {}};
+    in_utf8(name).copy(question.name.data(), KeyRecord::max_name_size);
+    if (database == MyDatabaseId) {
+        question.is_needed = is_needed_here(question);
+        question.is_done = true;
+        return question;
+    }
+    const auto worker = jobs::Worker::start("tde_heap_question_main", question);
+    return worker ? std::optional(worker->finish<Question>()) : std::nullopt;
 }
 
 } // namespace
 
 Answer ask_whether_needed(Oid database, const char* name)
 {
-    Question question{{.database = database}, provider_for_new_keys().type, {}, {}};
-    in_utf8(name).copy(question.name.data(), question.name.size() - 1);
-    if (database == MyDatabaseId)
-        return is_needed_here(question) ? Answer::needed : Answer::not_needed;
-    const auto worker = jobs::Worker::start("tde_heap_question_main", question);
-    if (!worker)
+    const std::optional<Question> reply = ask(database, name);
+    if (!reply)
         return Answer::no_worker;
-    const auto reply = worker->finish<Question>();
-    if (reply.is_needed)
+    if (reply->is_needed)
         return Answer::needed;
-    return reply.is_done ? Answer::not_needed : Answer::failed;
+    return reply->is_done ? Answer::not_needed : Answer::failed;
+}
+
+const char* ask_for_needed_name(Oid database)
+{
+    const std::optional<Question> reply = ask(database, "");
+    return reply && reply->is_needed ? pstrdup(reply->name.data()) : nullptr;
 }
 
 } // namespace tde::keys

@@ -48,6 +48,38 @@ void refuse_to_replace_keyring()
                             "all the same, create an empty file there."));
 }
 
+// A keyring that has lost a key is about to be restored, which takes back what is added now. And a
+// line that is cut in its name passes for another key.
+void look_for_lost_lines(const char* name)
+{
+    const ProviderKind& kind = keys::provider_for_new_keys();
+    const std::string_view utf8_name = keys::in_utf8(name);
+    bool was_used = false;
+    pg::run_core("could not make a principal key",
+                 [&] { was_used = is_used_name(kind.type, utf8_name); });
+    if (kind.is_service || was_used)
+        return;
+    const auto has = [](std::string_view key) {
+        bool is_there = false;
+        Failure ignored;
+        attempt(ignored, [&] { is_there = keys::open_provider_for_new_keys()->has(key); });
+        return is_there;
+    };
+    for (const pg::DatabaseEntry& database : pg::list_databases()) {
+        const char* needed = keys::ask_for_needed_name(database.oid);
+        if (needed == nullptr || needed == utf8_name || has(needed))
+            continue;
+        const bool is_cut = std::string_view(needed).starts_with(utf8_name) && has(utf8_name);
+        ereport(
+            is_cut ? ERROR : WARNING, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("keyring %s lacks the principal key of database \"%s\"",
+                   pg::printable_path(kind.secret_file()), NameStr(database.name)),
+            is_cut ? errdetail("Key \"%s\" may be what is left of its line.", name) : 0,
+            errhint("Copy that key's line from a backup. Replace neither file with the other."));
+        return;
+    }
+}
+
 [[noreturn]] void refuse_name(const char* name, const char* reason)
 {
     ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -121,6 +153,7 @@ Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
 {
     const char* name = key_name_argument(fcinfo, "tde_heap.create_principal_key()");
     refuse_to_replace_keyring();
+    look_for_lost_lines(name);
     if (!keys::create_principal_key(name, require_unneeded_name))
         ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
     PG_RETURN_VOID();
@@ -130,6 +163,7 @@ Datum tde_heap_set_principal_key(PG_FUNCTION_ARGS)
 {
     const char* name = key_name_argument(fcinfo, "tde_heap.set_principal_key()");
     refuse_to_replace_keyring();
+    look_for_lost_lines(name);
     keys::set_principal_key(name, require_unneeded_name);
     PG_RETURN_VOID();
 }

@@ -9,7 +9,7 @@ namespace tde::horizon {
 // These three are for the launcher, between its transactions.
 
 // A standby in a cascade reports only those of its own that have a slot or are connected. This adds
-// one that has just left. It does nothing on a primary.
+// one that has just left, and makes the slots' horizons last. It does nothing on a primary.
 void speak_for_standbys();
 // Reading a catalog prunes its full pages, which invalidates the slots of a standby that holds no
 // horizon here. Without us nobody would have read it, so our workers and views must not prune.

@@ -14,6 +14,7 @@ struct SlotState {
     Oid database; // InvalidOid for a physical slot
     int pid;
     WideXid horizon;
+    bool has_catalog_xmin;
     bool is_lasting_link; // physical, not temporary, and it has reserved WAL
 };
 
@@ -25,7 +26,7 @@ struct Sender {
     WideXid horizon; // of a standby that has no slot
 };
 
-// Both are in the current memory context. Invalidated slots are left out.
+// Both are in the current memory context. An invalidated slot has no horizon and is no link.
 std::span<SlotState> list_slots();
 std::span<Sender> list_senders();
 

@@ -8,7 +8,13 @@
 
 namespace tde::keys {
 
-// Held until commit. Making a key conflicts with a rotation, and reading with neither.
+// Locks are taken in this order: the table; its re-keying lock; the name of a principal key that a
+// rotation takes up; the store; then either the turn to adopt a first principal key, with its name,
+// or the turn to create one. Names are only ever shared or tried, so their place cannot deadlock.
+// Jobs try their locks and come back later, and decoding waits for none.
+//
+// These two are held until commit. Making a key conflicts with a rotation, and reading with
+// neither.
 inline constexpr LOCKMODE lock_to_add_keys = RowExclusiveLock;
 inline constexpr LOCKMODE lock_to_rotate = ShareRowExclusiveLock;
 

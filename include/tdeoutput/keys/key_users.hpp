@@ -11,4 +11,7 @@ enum class Answer : std::uint8_t { needed, not_needed, no_worker, failed };
 // About a key of the provider for new keys. An empty name stands for any key.
 Answer ask_whether_needed(Oid database, const char* name);
 
+// In UTF-8, the name of the one that it uses. Null if there is none, or if it cannot be asked.
+const char* ask_for_needed_name(Oid database);
+
 } // namespace tde::keys

@@ -9,6 +9,7 @@
 
 extern "C" {
 #include "access/toast_internals.h"
+#include "catalog/index.h"
 #include "commands/cluster.h"
 #include "commands/tablecmds.h"
 #include "replication/message.h"
@@ -345,6 +346,27 @@ inline void rewrite_and_close(Relation table)
     const Oid oid = RelationGetRelid(table);
     table_close(table, NoLock);
     cluster_rel(oid, InvalidOid, &options);
+#endif
+}
+
+// Unlike the rebuilding after a rewrite, this checks unique and exclusion constraints.
+inline void reindex_with_checks(Oid table)
+{
+    ReindexParams options{};
+#if PG_VERSION_NUM >= 170000
+    reindex_relation(nullptr, table, REINDEX_REL_CHECK_CONSTRAINTS, &options);
+#else
+    reindex_relation(table, REINDEX_REL_CHECK_CONSTRAINTS, &options);
+#endif
+}
+
+// Those that have changed since they were last written.
+inline void save_slots()
+{
+#if PG_VERSION_NUM >= 170000
+    CheckPointReplicationSlots(/*is_shutdown=*/false);
+#else
+    CheckPointReplicationSlots();
 #endif
 }
 

@@ -29,6 +29,7 @@ bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
 bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* queued,
                      ReorderBufferChange& opened)
 {
+    Assert(CurrentMemoryContext == stream.row_memory);
     if (!pg::has_row(queued))
         return true;
     RowChange change{stream,
