@@ -22,17 +22,18 @@ layer_breaches() {
     rank=$(rank_of "$path") || { echo "$file: its folder is no layer" && return; }
     while read -r header; do
         if (($(rank_of "$header" || echo 99) > rank)); then
-            echo "$file: $header is in a higher layer"
+            echo "$file: $header is in a later layer"
         elif [[ /$path == */core/* && /$header != */core/* ]]; then
             echo "$file: core code includes $header"
         elif [[ $header == pg_tde/* && $path != pg_tde/* && $path != module.cpp ]]; then
             echo "$file: only module.cpp may include $header"
         fi
-    done < <(sed -n 's|^#include "tdeoutput/\(.*\)"|\1|p' "$file")
-    [[ $path == pg/compat.hpp ]] || grep -Hn 'PG_VERSION_NUM' "$file" | sed 's|$|: belongs in pg/compat.hpp|'
+    done < <(sed -n 's|^#include ["<]tdeoutput/\([^">]*\).*|\1|p' "$file")
+    grep -Hn '^#include .*\.\./' "$file" | sed 's|$|: name a header from tdeoutput/|'
+    [[ $path == pg/compat.hpp ]] || grep -HnE 'PG_(MAJOR)?VERSION_NUM' "$file" | sed 's|$|: belongs in pg/compat.hpp|'
     [[ $path == hooks.cpp ]] ||
-        grep -HnE '(ProcessUtility|object_access|shmem_[a-z]+)_hook\b|Register((Sub)?Xact|ResourceRelease)Callback' "$file" |
-        sed 's|$|: belongs in hooks.cpp|'
+        grep -HnE '\w_hook\b|Register((Sub)?Xact|ResourceRelease)Callback' "$file" |
+        grep -vE 'emit_log_hook|\.check_hook' | sed 's|$|: belongs in hooks.cpp|'
 }
 
 run_layers() {

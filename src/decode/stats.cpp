@@ -21,7 +21,7 @@ std::size_t slot_count()
 
 } // namespace
 
-const pg::SharedArea stats_area{
+constexpr pg::SharedArea stats_area{
     .name = "tdeoutput stats 1",
     .size = [] { return std::max<Size>(slot_count(), 1) * sizeof(SlotStats); },
     .adopt = [](void* memory) { shared_stats = {static_cast<SlotStats*>(memory), slot_count()}; },

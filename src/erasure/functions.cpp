@@ -27,10 +27,10 @@ bool has_retired_keys()
     });
 }
 
-bool has_chores()
+bool has_files_to_erase()
 {
     return std::ranges::any_of(jobs::all_chores(), [](const jobs::Chore* chore) {
-        return chore->has_work_for(MyDatabaseId);
+        return chore->has_yet_to_erase != nullptr && chore->has_yet_to_erase(MyDatabaseId);
     });
 }
 
@@ -64,7 +64,8 @@ Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
         AllocSetContextCreate(CurrentMemoryContext, "tde_heap wait", ALLOCSET_DEFAULT_SIZES);
     for (;;) {
         MemoryContext previous = MemoryContextSwitchTo(memory);
-        const bool is_erased = !horizon::sparing_catalogs(has_retired_keys) && !has_chores();
+        const bool is_erased =
+            !horizon::sparing_catalogs(has_retired_keys) && !has_files_to_erase();
         MemoryContextReset(MemoryContextSwitchTo(previous));
         if (is_erased) {
             scrub_dead_rows();

@@ -6,7 +6,7 @@
 namespace tde::erasure {
 namespace {
 
-jobs::Progress erase_keys()
+jobs::Progress erase_keys(TimestampTz /*deadline*/)
 {
     StartTransactionCommand();
     const std::optional<jobs::Pace> obstacle = keys::obstacle_to_locking_store();
@@ -22,6 +22,6 @@ jobs::Progress erase_keys()
 
 } // namespace
 
-const jobs::Job job{"erasing retired keys", jobs::Occasion::work, erase_keys};
+constexpr jobs::Job job{"erasing retired keys", jobs::Occasion::work, erase_keys};
 
 } // namespace tde::erasure

@@ -46,7 +46,7 @@ bool has_trash_of(Oid database)
 
 } // namespace
 
-const jobs::Chore trash_chore{shred_trash, has_trash_of};
+constexpr jobs::Chore trash_chore{shred_trash, has_trash_of};
 
 void define_settings()
 {

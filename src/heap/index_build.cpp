@@ -57,9 +57,9 @@ const TableAmRoutine* heap_once_scanning()
 }
 
 template <typename Loop>
-void run_heap_loop(Build& build, bool has_scan, const Loop& loop)
+void run_heap_loop(Build& build, const TableAmRoutine* routine, const Loop& loop)
 {
-    build.table->rd_tableam = has_scan ? &plain_heap() : heap_once_scanning();
+    build.table->rd_tableam = routine;
     PG_TRY();
     {
         loop();
@@ -117,7 +117,7 @@ double build_range(Relation table, Relation index, IndexInfo* info, bool allow_s
     build.callback = callback;
     build.callback_state = callback_state;
     double rows = 0;
-    run_heap_loop(build, scan != nullptr, [&] {
+    run_heap_loop(build, scan != nullptr ? &plain_heap() : heap_once_scanning(), [&] {
         rows = plain_heap().index_build_range_scan(table, index, &build.by_position, allow_sync,
                                                    any_visible, reports_progress, start, count,
                                                    on_row_to_build, &build, scan);
@@ -147,7 +147,7 @@ void validate(Relation table, Relation index, IndexInfo* info, Snapshot snapshot
     RelationData stand_in = *index;
     stand_in.rd_indam = &detour;
     stand_in.rd_rel = &form;
-    run_heap_loop(build, false, [&] {
+    run_heap_loop(build, heap_once_scanning(), [&] {
         plain_heap().index_validate_scan(table, &stand_in, &build.by_position, snapshot, state);
     });
 }

@@ -126,7 +126,7 @@ bool analyze_next(TableScanDesc scan, TransactionId oldest_xmin, double* live_ro
     // heap keeps the page locked from one row to the next.
     const Buffer buffer = reinterpret_cast<HeapScanDesc>(scan)->rs_cbuf;
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-    open_slot(true, scan->rs_rd, slot);
+    open_slot(/*found=*/true, scan->rs_rd, slot);
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     return true;
 }

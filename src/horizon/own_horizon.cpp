@@ -57,6 +57,7 @@ TransactionId oldest_doubted_horizon()
 void save_new_horizons()
 {
     static std::uint64_t last_digest = 0;
+    static TimestampTz next_try = 0; // the server only logs a failure
     const std::span<SlotState> slots = list_slots();
     std::uint64_t digest = 0;
     for (const SlotState& slot : slots)
@@ -64,8 +65,11 @@ void save_new_horizons()
             digest +=
                 string_hash(NameStr(slot.name), NAMEDATALEN) + (slot.has_catalog_xmin ? 1 : 0);
     pfree(slots.data());
-    if (std::exchange(last_digest, digest) != digest)
+    const TimestampTz now = GetCurrentTimestamp();
+    if (std::exchange(last_digest, digest) != digest || (digest != 0 && now >= next_try)) {
         pg::save_slots();
+        next_try = now + USECS_PER_MINUTE;
+    }
 }
 
 } // namespace

@@ -351,7 +351,7 @@ static void load_roster()
         pg::report(WARNING, failure, "could not note which standbys this server has");
 }
 
-const pg::SharedArea roster_area{
+constexpr pg::SharedArea roster_area{
     .name = "tde_heap standbys",
     .size = [] { return sizeof(Roster); },
     .adopt = [](void* memory) { shared_roster = static_cast<Roster*>(memory); },

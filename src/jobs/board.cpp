@@ -7,7 +7,7 @@ WorkBoard* board = nullptr;
 
 } // namespace
 
-const pg::SharedArea board_area{
+constexpr pg::SharedArea board_area{
     .name = "tde_heap work board 1",
     .size = [] { return sizeof(WorkBoard); },
     .adopt = [](void* memory) { board = static_cast<WorkBoard*>(memory); },

@@ -31,12 +31,13 @@ void tde_heap_visit_main(Datum argument)
     let_owner_end_us();
     CommitTransactionCommand();
 
+    const TimestampTz deadline = GetCurrentTimestamp() + USECS_PER_SEC;
     Progress& total = visit->progress;
     for (const Job* job : all_jobs()) {
         if (job->occasion != visit->occasion)
             continue;
         pgstat_report_activity(STATE_RUNNING, job->activity);
-        const Progress progress = job->step();
+        const Progress progress = job->step(deadline);
         Assert(!IsTransactionState());
         total.pace = std::max(total.pace, progress.pace);
         total.awaited_horizon = std::min(total.awaited_horizon, progress.awaited_horizon);

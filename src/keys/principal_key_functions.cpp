@@ -59,17 +59,19 @@ void look_for_lost_lines(const char* name)
                  [&] { was_used = is_used_name(kind.type, utf8_name); });
     if (kind.is_service || was_used)
         return;
+    // Nothing if the keyring cannot be read, which the caller is about to report.
     const auto has = [](std::string_view key) {
-        bool is_there = false;
+        std::optional<bool> is_there;
         Failure ignored;
         attempt(ignored, [&] { is_there = keys::open_provider_for_new_keys()->has(key); });
         return is_there;
     };
     for (const pg::DatabaseEntry& database : pg::list_databases()) {
         const char* needed = keys::ask_for_needed_name(database.oid);
-        if (needed == nullptr || needed == utf8_name || has(needed))
+        if (needed == nullptr || needed == utf8_name || has(needed) != false)
             continue;
-        const bool is_cut = std::string_view(needed).starts_with(utf8_name) && has(utf8_name);
+        const bool is_cut =
+            std::string_view(needed).starts_with(utf8_name) && has(utf8_name) == true;
         ereport(
             is_cut ? ERROR : WARNING, errcode(ERRCODE_DATA_CORRUPTED),
             errmsg("keyring %s lacks the principal key of database \"%s\"",

@@ -59,7 +59,7 @@ void define_settings()
                             GUC_UNIT_MS, nullptr, nullptr, nullptr);
 }
 
-const pg::SharedArea principal_keys_area{
+constexpr pg::SharedArea principal_keys_area{
     .name = "tdeoutput principal keys 1",
     .size = [] { return sizeof(SharedKeys); },
     .adopt = [](void* memory) { shared_keys = static_cast<SharedKeys*>(memory); },

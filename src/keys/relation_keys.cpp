@@ -92,7 +92,7 @@ void move_keys(Relation table, const pg::FileId& file)
     table_close(store, NoLock);
 }
 
-const pg::SharedArea write_keys_area{
+constexpr pg::SharedArea write_keys_area{
     .name = "tde_heap write keys 1",
     .size = [] { return sizeof *write_key_epoch; },
     .adopt = [](void* memory) { write_key_epoch = static_cast<decltype(write_key_epoch)>(memory); },

@@ -5,7 +5,7 @@
 namespace tde::keys {
 namespace {
 
-jobs::Progress check_principal_key()
+jobs::Progress check_principal_key(TimestampTz /*deadline*/)
 {
     StartTransactionCommand();
     const bool has_store = OidIsValid(key_store_oid());
@@ -17,8 +17,8 @@ jobs::Progress check_principal_key()
 
 } // namespace
 
-const jobs::Job principal_key_check{"checking the principal key", jobs::Occasion::start,
-                                    check_principal_key};
+constexpr jobs::Job principal_key_check{"checking the principal key", jobs::Occasion::start,
+                                        check_principal_key};
 
 std::optional<jobs::Pace> obstacle_to_locking_store()
 {

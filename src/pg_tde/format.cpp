@@ -131,7 +131,7 @@ void Format::wipe_keys() noexcept
     failures.clear();
 }
 
-const decode::FormatKind tuple_level_format{
+constexpr decode::FormatKind tuple_level_format{
     .name = "pg_tde",
     .recognizes = is_tuple_level_table,
     .create = [](decode::Stream& stream) -> std::unique_ptr<decode::RowFormat> {
@@ -140,7 +140,7 @@ const decode::FormatKind tuple_level_format{
     .resource_manager = resource_manager_id,
     .before_commit = keep_freed_keys};
 
-const decode::FormatKind alpha_format{
+constexpr decode::FormatKind alpha_format{
     .name = "pg_tde alpha",
     .recognizes = is_alpha_table,
     .create = [](decode::Stream&) -> std::unique_ptr<decode::RowFormat> {

@@ -74,6 +74,6 @@ jobs::ChoreProgress look_at_copies(TimestampTz now)
 
 } // namespace
 
-const jobs::Chore copies_chore{look_at_copies, has_copies_of};
+constexpr jobs::Chore copies_chore{look_at_copies, has_copies_of};
 
 } // namespace tde::pg_tde

@@ -52,7 +52,7 @@ std::optional<Trouble> trouble_of(KeyId key)
 
 } // namespace
 
-const pg::SharedArea errors_area{
+constexpr pg::SharedArea errors_area{
     .name = "tde_heap re-keying errors",
     .size = [] { return sizeof(Troubles); },
     .adopt = [](void* memory) { shared = static_cast<Troubles*>(memory); },

@@ -17,7 +17,6 @@ namespace {
 
 using keys::StoredKey;
 
-constexpr TimestampTz time_slice = USECS_PER_SEC;
 constexpr int max_blocks_under_lock = 256;
 constexpr int block_kb = BLCKSZ / 1024;
 
@@ -123,7 +122,7 @@ void sleep_until(TimestampTz time)
 }
 
 // What this allocates goes with the process.
-Pace advance_rekeyings()
+Pace advance_rekeyings(TimestampTz deadline)
 {
     StartTransactionCommand();
     const std::optional<Pace> obstacle = keys::obstacle_to_locking_store();
@@ -149,7 +148,7 @@ Pace advance_rekeyings()
             blocks += step.blocks;
             if (rekey_rate > 0)
                 sleep_until(start + blocks * block_kb * USECS_PER_SEC / rekey_rate);
-            if (GetCurrentTimestamp() - start >= time_slice)
+            if (GetCurrentTimestamp() >= deadline)
                 return Pace::working;
         }
         // After a re-keying, there is a key to erase, and perhaps another re-keying in the queue.
@@ -160,8 +159,9 @@ Pace advance_rekeyings()
 
 } // namespace
 
-const jobs::Job job{"re-keying", jobs::Occasion::work,
-                    [] { return jobs::Progress{advance_rekeyings()}; }};
+constexpr jobs::Job job{"re-keying", jobs::Occasion::work, [](TimestampTz deadline) {
+                            return jobs::Progress{advance_rekeyings(deadline)};
+                        }};
 
 void define_settings()
 {

@@ -30,8 +30,9 @@ enum class Occasion : std::uint8_t {
 struct Job {
     const char* activity; // for pg_stat_activity
     Occasion occasion;
-    // Runs transactions of its own. An error ends the visit, and is logged unless it is a repeat.
-    Progress (*step)();
+    // Runs transactions of its own, and begins no more after the deadline, which all jobs share. An
+    // error ends the visit, and is logged unless it is a repeat.
+    Progress (*step)(TimestampTz deadline);
 };
 
 struct ChoreProgress {
@@ -44,8 +45,8 @@ struct ChoreProgress {
 struct Chore {
     // Outside any transaction. It must be brief, and raise no error.
     ChoreProgress (*step)(TimestampTz now);
-    // For any session.
-    bool (*has_work_for)(Oid database);
+    // For tde_heap.wait_for_erasure(), in any session. Null if the chore erases nothing.
+    bool (*has_yet_to_erase)(Oid database) = nullptr;
 };
 
 // While the library is loaded. They run in this order.

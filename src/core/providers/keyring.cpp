@@ -100,7 +100,7 @@ std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
 
 } // namespace
 
-extern const ProviderKind keyring_provider{
+extern constexpr ProviderKind keyring_provider{
     .type = ProviderType{1},
     .name = "file",
     .open =

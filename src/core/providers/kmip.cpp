@@ -104,7 +104,7 @@ std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
 
 } // namespace
 
-extern const ProviderKind kmip_provider{
+extern constexpr ProviderKind kmip_provider{
     .type = ProviderType{3},
     .name = "kmip",
     .open =

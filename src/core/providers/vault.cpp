@@ -151,16 +151,16 @@ std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
 
 } // namespace
 
-extern const ProviderKind vault_provider{.type = ProviderType{2},
-                                         .name = "vault",
-                                         .open =
-                                             [](const ServiceAccess& access) {
-                                                 return provider_over(
-                                                     vault_provider, connect_as_configured, access);
-                                             },
-                                         .texts = texts,
-                                         .ports = {},
-                                         .secret_file = [] { return token_file.value; },
-                                         .is_service = true};
+extern constexpr ProviderKind vault_provider{
+    .type = ProviderType{2},
+    .name = "vault",
+    .open =
+        [](const ServiceAccess& access) {
+            return provider_over(vault_provider, connect_as_configured, access);
+        },
+    .texts = texts,
+    .ports = {},
+    .secret_file = [] { return token_file.value; },
+    .is_service = true};
 
 } // namespace tde

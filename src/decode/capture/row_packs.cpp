@@ -121,7 +121,7 @@ void pack_from(Stream& stream, ReorderBufferTXN* transaction, dlist_node* start,
         dlist_delete(&change->node);
         --transaction->nentries;
         --transaction->nentries_mem;
-        pg::free_change(reorder, change, true);
+        pg::free_change(reorder, change, /*upd_mem=*/true);
     }
     ReorderBufferQueueChange(reorder, transaction->xid, lsn, pack, false);
 }

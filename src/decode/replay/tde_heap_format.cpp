@@ -64,11 +64,11 @@ private:
 
 } // namespace
 
-const FormatKind tde_heap_format{.name = "tde_heap",
-                                 .recognizes = keys::is_tde_heap_table,
-                                 .create = [](Stream&) -> std::unique_ptr<RowFormat> {
-                                     return std::make_unique<TdeHeapFormat>();
-                                 },
-                                 .resource_manager = std::nullopt};
+constexpr FormatKind tde_heap_format{.name = "tde_heap",
+                                     .recognizes = keys::is_tde_heap_table,
+                                     .create = [](Stream&) -> std::unique_ptr<RowFormat> {
+                                         return std::make_unique<TdeHeapFormat>();
+                                     },
+                                     .resource_manager = std::nullopt};
 
 } // namespace tde::decode

@@ -6,12 +6,12 @@
 
 namespace tde::pg_tde {
 
-Option parse_option(const Provider& provider, const char* name, bool is_optional)
+Option parse_option(const Provider& provider, const char* name, Presence presence)
 {
     using nlohmann::json;
     try {
         const json option = json::parse(provider.options).value(name, json());
-        if (option.is_null() && is_optional)
+        if (option.is_null() && presence == Presence::optional)
             return {};
         if (option.is_number())
             return {Option::value, option.dump()};

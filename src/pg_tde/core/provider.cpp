@@ -32,9 +32,9 @@ Secret read_indirect_option(const Option& option, const CallLimits& limits)
 }
 
 std::string read_option(const Provider& provider, const char* name, const CallLimits& limits,
-                        bool is_optional = false)
+                        Presence presence = Presence::required)
 {
-    const Option option = parse_option(provider, name, is_optional);
+    const Option option = parse_option(provider, name, presence);
     if (option.kind == Option::value)
         return option.text;
     return std::string(option_value_in(read_indirect_option(option, limits).bytes()));
@@ -68,7 +68,7 @@ Answer ask(const Provider& provider, std::string_view name, const CallLimits& li
         throw Error(Cause::unsupported,
                     "Key provider " + in_quotes(provider.name) + " is of an unknown type.");
 
-    const std::string authority = read_option(provider, "caPath", limits, true);
+    const std::string authority = read_option(provider, "caPath", limits, Presence::optional);
     if (provider.type == Provider::vault) {
         Vault vault(option("url"), option("mountPath"), option("token"), authority, {}, limits);
         return {vault.fetch(name), vault.describe()};

@@ -25,7 +25,8 @@ void examine(Input& input)
     const pg_tde::Provider provider{1, pg_tde::Provider::vault, std::string(text_of(elsewhere)),
                                     std::string(c_string_in(options).substr(0, field_size))};
     const auto option = [&](const char* name, bool is_optional = false) {
-        const pg_tde::Option parsed = pg_tde::parse_option(provider, name, is_optional);
+        const pg_tde::Option parsed = pg_tde::parse_option(
+            provider, name, is_optional ? pg_tde::Presence::optional : pg_tde::Presence::required);
         return parsed.kind == pg_tde::Option::value
                    ? parsed.text
                    : std::string(pg_tde::option_value_in(elsewhere));

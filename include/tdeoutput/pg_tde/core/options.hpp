@@ -5,6 +5,8 @@
 
 namespace tde::pg_tde {
 
+enum class Presence : std::uint8_t { required, optional };
+
 struct Option {
     enum Kind : std::uint8_t { value, file, url };
 
@@ -13,7 +15,7 @@ struct Option {
 };
 
 // An optional one that is absent has the empty value.
-Option parse_option(const Provider& provider, const char* name, bool is_optional);
+Option parse_option(const Provider& provider, const char* name, Presence presence);
 
 // The value in the content of an option's file or URL.
 std::string_view option_value_in(ConstBytes content);
