@@ -65,7 +65,7 @@ sub making_keys_at_once {
     my @sessions = map { $node->background_psql($_) } qw(db other db other);
     for my $i (0 .. $#sessions) {
         $sessions[$i]->query_until(qr/started/, <<"SQL");
-SET client_min_messages = warning;
+SET client_min_messages = error;
 \\echo started
 SELECT count(*) FROM (SELECT tde_heap.create_principal_key(name)
     FROM generate_series(1, 15) g, unnest(ARRAY['shared ' || g, 'own $i ' || g]) name OFFSET 0) s;

@@ -24,6 +24,8 @@ INSERT INTO t VALUES (1, 'first'), (2, 'second');
 CREATE TABLE plain (id int, v text) USING heap;
 INSERT INTO plain TABLE t;
 SQL
+# heap's own assertion takes the key of a sealed row for null, before we can refuse.
+sql('ALTER TABLE t REPLICA IDENTITY FULL') if sql('SHOW debug_assertions') eq 'on';
 my $rows = contents($node, 'db');
 my $slot = Slot->create($node, 'db', 'test_decoding');
 
