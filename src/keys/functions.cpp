@@ -2,6 +2,7 @@
 
 #include "tdeoutput/horizon/own_horizon.hpp"
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/result_set.hpp"
@@ -77,13 +78,8 @@ Datum tde_heap_refuse_refresh([[maybe_unused]] PG_FUNCTION_ARGS)
 // An event trigger, because REFRESH ... WITH NO DATA does not run that query.
 Datum tde_heap_guard_refresh(PG_FUNCTION_ARGS)
 {
-    Node* command = CALLED_AS_EVENT_TRIGGER(fcinfo)
-                        ? reinterpret_cast<EventTriggerData*>(fcinfo->context)->parsetree
-                        : nullptr;
-    const Oid store = keys::key_store_oid();
-    if (command != nullptr && IsA(command, RefreshMatViewStmt) && OidIsValid(store) &&
-        RangeVarGetRelid(reinterpret_cast<RefreshMatViewStmt*>(command)->relation, NoLock, true) ==
-            store)
+    if (CALLED_AS_EVENT_TRIGGER(fcinfo) &&
+        keys::refreshes_store(reinterpret_cast<EventTriggerData*>(fcinfo->context)->parsetree))
         return tde_heap_refuse_refresh(fcinfo);
     PG_RETURN_VOID();
 }

@@ -46,16 +46,6 @@ const char* describe_slots_in_need(Oid store_oid)
     return slots != nullptr ? psprintf("A key is still needed by %s.", slots) : nullptr;
 }
 
-// Jobs refresh whatever pg_matviews lists, and the store is always up to date.
-bool refreshes_store(const Node* statement)
-{
-    if (!IsA(statement, RefreshMatViewStmt))
-        return false;
-    const Oid store = key_store_oid();
-    const RangeVar* view = reinterpret_cast<const RefreshMatViewStmt*>(statement)->relation;
-    return OidIsValid(store) && RangeVarGetRelid(view, NoLock, true) == store;
-}
-
 // A restore with --clean drops our extensions only to make them again. It would lose the principal
 // key, and the keys of the old tables, which slots may need.
 bool cleans_for_restore(const Node* statement)
@@ -92,6 +82,15 @@ Oid file_of_key_store()
 
 } // namespace
 
+bool refreshes_store(const Node* statement)
+{
+    if (!IsA(statement, RefreshMatViewStmt))
+        return false;
+    const Oid store = key_store_oid();
+    const RangeVar* view = reinterpret_cast<const RefreshMatViewStmt*>(statement)->relation;
+    return OidIsValid(store) && RangeVarGetRelid(view, NoLock, true) == store;
+}
+
 // The server has locked the store by now, and so has waited for those who were making tables.
 void guard_key_store_drop(Oid relation)
 {
@@ -112,6 +111,7 @@ void guard_key_store_drop(Oid relation)
 // Judging a command by its effect covers every spelling of it. The error then undoes it.
 void guard_key_store(Node* statement, pg::RunCommand run)
 {
+    // Jobs refresh whatever pg_matviews lists, and the store is always up to date.
     if (refreshes_store(statement))
         return;
     if (cleans_for_restore(statement)) {

@@ -31,6 +31,14 @@ const char* key_name_argument(FunctionCallInfo fcinfo, const char* function)
     return text_to_cstring(PG_GETARG_TEXT_PP(0));
 }
 
+bool has_used(std::string_view utf8_name)
+{
+    bool was_used = false;
+    pg::run_core("could not make a principal key",
+                 [&] { was_used = is_used_name(keys::provider_for_new_keys().type, utf8_name); });
+    return was_used;
+}
+
 // A new keyring in the place of a lost one could give a name a second key, and its backup would
 // replace the good ones. A database that cannot be asked does not hold up a first set-up.
 void refuse_to_replace_keyring()
@@ -54,10 +62,7 @@ void look_for_lost_lines(const char* name)
 {
     const ProviderKind& kind = keys::provider_for_new_keys();
     const std::string_view utf8_name = keys::in_utf8(name);
-    bool was_used = false;
-    pg::run_core("could not make a principal key",
-                 [&] { was_used = is_used_name(kind.type, utf8_name); });
-    if (kind.is_service || was_used)
+    if (kind.is_service || has_used(utf8_name))
         return;
     // Nothing if the keyring cannot be read, which the caller is about to report.
     const auto has = [](std::string_view key) {
@@ -95,10 +100,7 @@ void look_for_lost_lines(const char* name)
 // name, restoring the first would ruin whichever database had taken up the second.
 void require_unneeded_name(const char* name)
 {
-    const std::string_view utf8_name = keys::in_utf8(name);
-    bool was_used = false;
-    pg::run_core("could not make a principal key",
-                 [&] { was_used = is_used_name(keys::provider_for_new_keys().type, utf8_name); });
+    const bool was_used = has_used(keys::in_utf8(name));
     for (const pg::DatabaseEntry& database : pg::list_databases()) {
         const Answer answer = keys::ask_whether_needed(database.oid, name);
         if (answer == Answer::needed)

@@ -5,6 +5,8 @@
 
 namespace tde::keys {
 
+bool refreshes_store(const Node* statement);
+
 void guard_key_store(Node* statement, pg::RunCommand run);
 // Before any relation is dropped.
 void guard_key_store_drop(Oid relation);
