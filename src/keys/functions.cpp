@@ -52,6 +52,8 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
         horizon::sparing_catalogs([&] { return keys::Inventory::take(snapshot); });
     for (const keys::StoredKey& key : inventory.keys()) {
         const KeyRecord& record = key.record;
+        if (record.owner().kind != KeyOwner::Kind::table_file)
+            continue;
         const Oid table = inventory.table_of(record);
         const bool is_retired = !OidIsValid(table);
         const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());

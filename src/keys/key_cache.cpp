@@ -86,10 +86,10 @@ Gcm* KeyCache::unwrap(KeyId id, Failure& failure) noexcept
         if (const std::optional<std::time_t> time = record->erased_at())
             throw Error(Cause::key_erased, "The key was retired, and was erased at " +
                                                in_utc(*time) + ", when no known slot needed it.");
-        const Secret key = keys::unwrap(*record);
+        Secret key = keys::unwrap(*record);
         if (ciphers_.size() >= max_ciphers)
             wipe();
-        cipher = &ciphers_.try_emplace(id, key.bytes()).first->second;
+        cipher = &ciphers_.try_emplace(id, std::move(key)).first->second;
     });
     return cipher;
 }
@@ -131,6 +131,12 @@ Gcm* KeyCache::find_slowly(KeyId id, Failure& failure)
     return cipher;
 }
 
+const Secret* KeyCache::find_secret(KeyId id, Failure& failure)
+{
+    const auto* key = static_cast<const Key*>(find(id, failure));
+    return key != nullptr ? &key->secret : nullptr;
+}
+
 KeyId KeyCache::key_of(Storage storage, Relation relation)
 {
     constexpr int max_scans = 5; // each miss takes another rotation's commit during the scan
@@ -160,7 +166,7 @@ KeyId KeyCache::temporary_key()
     if (!temporary_cipher_)
         pg::run_core("could not make a key for temporary tables", [&] {
             temporary_id_ = random_key_id();
-            temporary_cipher_.emplace(Secret::random(Gcm::key_size).bytes());
+            temporary_cipher_.emplace(Secret::random(Gcm::key_size));
         });
     return temporary_id_;
 }
@@ -168,6 +174,7 @@ KeyId KeyCache::temporary_key()
 void KeyCache::wipe() noexcept
 {
     last_cipher_ = nullptr;
+    ++wipe_count_;
     ciphers_.clear();
     failures_.clear();
 }

@@ -30,7 +30,7 @@ void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
 
 bool is_key_of(const KeyRecord& record, Storage storage)
 {
-    return record.owner() == KeyOwner{KeyOwner::Kind::table_file, storage} &&
+    return !record.is_principal() && record.storage() == storage &&
            record.status().state != KeyState::retired;
 }
 

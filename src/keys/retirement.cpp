@@ -11,17 +11,23 @@ Inventory::Inventory(Relation store, Snapshot snapshot)
 {
     StringInfoData found;
     initStringInfo(&found);
+    StringInfoData all;
+    initStringInfo(&all);
     // Whatever its access method: a tool that swaps files may have got that wrong.
     const auto note_file = [&](const FormData_pg_class& table) {
         const File file{table.relfilenode, table.reltablespace, table.oid};
-        if (table.relpersistence != RELPERSISTENCE_TEMP &&
-            (table.relkind == RELKIND_RELATION || table.relkind == RELKIND_MATVIEW))
+        if (table.relpersistence == RELPERSISTENCE_TEMP)
+            return false;
+        if (table.relkind == RELKIND_RELATION || table.relkind == RELKIND_MATVIEW)
             appendBinaryStringInfo(&found, reinterpret_cast<const char*>(&file), sizeof file);
+        appendBinaryStringInfo(&all, reinterpret_cast<const char*>(&table.oid), sizeof table.oid);
         return false;
     };
     pg::any_relation({}, note_file, snapshot);
     files_ = {reinterpret_cast<File*>(found.data), found.len / sizeof(File)};
     std::ranges::sort(files_, {}, &File::number);
+    relations_ = {reinterpret_cast<Oid*>(all.data), all.len / sizeof(Oid)};
+    std::ranges::sort(relations_);
 }
 
 Inventory Inventory::take(Snapshot snapshot)
@@ -41,6 +47,11 @@ Oid Inventory::table_of(const KeyRecord& record) const
     switch (kind) {
     case KeyOwner::Kind::database:
         elog(ERROR, "the principal record has no table");
+    case KeyOwner::Kind::statistics:
+        return record.status().state != KeyState::retired &&
+                       std::ranges::binary_search(relations_, storage.file_number)
+                   ? storage.file_number
+                   : InvalidOid;
     case KeyOwner::Kind::table_file:
         break;
     }
@@ -54,6 +65,8 @@ Oid Inventory::table_of(const KeyRecord& record) const
 
 horizon::WideXid needed_until(const KeyRecord& record)
 {
+    if (record.owner().kind == KeyOwner::Kind::statistics)
+        return 0;
     return status_after(record.status(), KeyEvent::owner_is_gone, horizon::next_xid()).next_xid;
 }
 

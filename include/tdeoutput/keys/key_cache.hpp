@@ -28,6 +28,12 @@ public:
         return id == last_id_ && last_cipher_ != nullptr ? last_cipher_ : find_slowly(id, failure);
     }
 
+    // The key itself, to derive others from. Otherwise as find().
+    const Secret* find_secret(KeyId id, Failure& failure);
+
+    // Goes up with each wipe, after which no derived key may be used either.
+    [[nodiscard]] std::uint64_t wipe_count() const noexcept { return wipe_count_; }
+
     // The key for writes. Raises an error if the storage has none.
     KeyId key_of(Storage storage, Relation relation);
 
@@ -45,6 +51,11 @@ private:
         ItemPointerData position;
     };
 
+    struct Key : Gcm {
+        explicit Key(Secret key) : Gcm(key.bytes()), secret(std::move(key)) {}
+        Secret secret;
+    };
+
     static void make_backend_cache();
     Gcm* find_slowly(KeyId id, Failure& failure);
     Gcm* search(KeyId id, Failure& failure);
@@ -59,11 +70,12 @@ private:
     std::optional<ItemPointerData> invalid_row_; // met by the last pass over the store
     KeyId last_id_ = 0;
     Gcm* last_cipher_ = nullptr;
-    std::unordered_map<KeyId, Gcm> ciphers_;
+    std::unordered_map<KeyId, Key> ciphers_;
     std::unordered_map<KeyId, std::string> records_; // their bytes, a third of a KeyRecord
     std::map<Storage, Place> places_;
     KeyId temporary_id_ = 0;
-    std::optional<Gcm> temporary_cipher_;
+    std::optional<Key> temporary_cipher_;
+    std::uint64_t wipe_count_ = 0;
 };
 
 // Never KeyRecord::principal_id. Core code: may throw.

@@ -27,7 +27,8 @@ private:
     };
 
     std::span<StoredKey> keys_;
-    std::span<File> files_; // by number
+    std::span<File> files_;    // by number
+    std::span<Oid> relations_; // sorted
 };
 
 // Slots need a retired key until their horizon reaches this.

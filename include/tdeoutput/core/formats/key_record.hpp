@@ -21,11 +21,21 @@ struct Storage {
     auto operator<=>(const Storage&) const = default;
 };
 
+// Statistics outlive a table's files, and a parent has none. So their key goes by the relation's
+// OID, in the tablespace of the shared catalogs, where no table can be.
+inline constexpr std::uint32_t statistics_tablespace = 1664;
+
+constexpr Storage statistics_of(std::uint32_t relation) noexcept
+{
+    return {statistics_tablespace, relation};
+}
+
 // What a key is kept for. It is retired once its owner is gone.
 struct KeyOwner {
     enum class Kind : std::uint8_t {
         database,   // the principal record, which goes with the extension
-        table_file, // a table's file, and with it the TOAST table's
+        table_file, // a table's file, and with it those of its TOAST table and its indexes
+        statistics, // a relation, whatever its file
     };
 
     Kind kind;
@@ -69,7 +79,10 @@ public:
     }
     [[nodiscard]] KeyOwner owner() const noexcept
     {
-        return {is_principal() ? KeyOwner::Kind::database : KeyOwner::Kind::table_file, storage()};
+        using enum KeyOwner::Kind;
+        if (is_principal())
+            return {database, storage()};
+        return {storage().tablespace == statistics_tablespace ? statistics : table_file, storage()};
     }
     void set_storage(Storage storage) noexcept { store(&bytes_[storage_offset], storage); }
     [[nodiscard]] KeyStatus status() const noexcept
