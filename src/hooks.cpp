@@ -11,6 +11,9 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/indexes/amcheck.hpp"
+#include "tdeoutput/indexes/plain_indexes.hpp"
+#include "tdeoutput/indexes/routine.hpp"
 #include "tdeoutput/jobs/board.hpp"
 #include "tdeoutput/jobs/launcher.hpp"
 #include "tdeoutput/jobs/requests.hpp"
@@ -32,6 +35,8 @@ shmem_request_hook_type next_shmem_request = nullptr;
 shmem_startup_hook_type next_shmem_startup = nullptr;
 ProcessUtility_hook_type next_utility = nullptr;
 object_access_hook_type next_object_access = nullptr;
+needs_fmgr_hook_type next_wants_calls = nullptr;
+fmgr_hook_type next_call = nullptr;
 
 constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
                            &decode::stats_area};
@@ -39,15 +44,17 @@ constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &
 constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area};
 
 // The outermost first. A command that the first skips takes no lock.
-constexpr std::array<pg::CommandWrapper, 5> command_wrappers{
-    keys::guard_key_store, keys::name_key_of_template_copy, heap::guard_work_tables,
-    heap::keep_extension_tables_plain, erasure::prepare_command};
+constexpr std::array<pg::CommandWrapper, 6> command_wrappers{
+    keys::guard_key_store,    keys::name_key_of_template_copy,
+    heap::guard_work_tables,  heap::keep_extension_tables_plain,
+    erasure::prepare_command, indexes::watch_rebuilds};
 
 // Runs once every preloaded library is in, so their order does not matter.
 void on_shmem_request()
 {
     if (next_shmem_request != nullptr)
         next_shmem_request();
+    indexes::confirm_takeover();
     decode::intercept_wal_records();
     for (const pg::SharedArea* area : areas)
         RequestAddinShmemSpace(CACHELINEALIGN(area->size()));
@@ -100,10 +107,28 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
         next_object_access(event, catalog, object, part, details);
     if (catalog != RelationRelationId || part != 0)
         return;
+    if (event == OAT_POST_CREATE)
+        indexes::refuse_new_plain_indexes(
+            object, static_cast<const ObjectAccessPostCreate*>(details)->is_internal);
     if (event == OAT_POST_ALTER || event == OAT_DROP)
         heap::settle_writes(object);
     if (event == OAT_DROP)
         keys::guard_key_store_drop(object);
+}
+
+bool wants_calls(Oid function)
+{
+    return indexes::is_btree_check(function) ||
+           (next_wants_calls != nullptr && next_wants_calls(function));
+}
+
+// Also called for functions that we did not ask for.
+void on_call(FmgrHookEventType event, FmgrInfo* function, Datum* state)
+{
+    if (next_call != nullptr)
+        next_call(event, function, state);
+    if (event == FHET_START && indexes::is_btree_check(function->fn_oid))
+        indexes::wrap_btree_check(function);
 }
 
 void on_transaction(XactEvent event, void* /*argument*/)
@@ -144,6 +169,9 @@ void on_resource_release(ResourceReleasePhase phase, bool /*is_commit*/, bool is
 
 void install_startup_hooks()
 {
+    // pg_upgrade makes the initial forks of unlogged indexes, and opens none before its table.
+    if (pg::is_preloaded || IsBinaryUpgrade)
+        indexes::take_over_btrees();
     if (!pg::is_preloaded) {
         attach_shared_memory(); // first: if it fails, the load can be tried again
         decode::intercept_wal_records();
@@ -162,6 +190,8 @@ void install_session_hooks()
     next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
     ProcessUtility_hook = on_utility;
     next_object_access = std::exchange(object_access_hook, on_object_access);
+    next_wants_calls = std::exchange(needs_fmgr_hook, wants_calls);
+    next_call = std::exchange(fmgr_hook, on_call);
     RegisterXactCallback(on_transaction, nullptr);
     RegisterSubXactCallback(on_subtransaction, nullptr);
     if (pg::is_preloaded)

@@ -7,6 +7,7 @@
 #include "tdeoutput/erasure/trash_chore.hpp"
 #include "tdeoutput/hooks.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/indexes/plain_indexes.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/store_jobs.hpp"
 #include "tdeoutput/pg/preload.hpp"
@@ -44,6 +45,7 @@ void define_settings()
                                GUC_DISALLOW_IN_FILE, nullptr, nullptr, nullptr);
     horizon::define_settings();
     keys::define_settings();
+    indexes::define_settings();
     decode::settings::define();
     erasure::define_settings();
     rekeying::define_settings();

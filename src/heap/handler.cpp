@@ -2,10 +2,14 @@
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
+#include "tdeoutput/indexes/amcheck.hpp"
+#include "tdeoutput/indexes/of_table.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/preload.hpp"
 
 extern "C" {
+#include "commands/vacuum.h"
+
 TDE_SQL_FUNCTION(tdeoutput_heap_handler);
 }
 
@@ -17,7 +21,18 @@ const TupleTableSlotOps* slot_callbacks(Relation relation)
 {
     if (!IsBinaryUpgrade)
         pg::require_preloaded();
+    indexes::require_protected_indexes(relation);
     return plain_heap().slot_callbacks(relation);
+}
+
+// Freezing needs no key, and must go on while the key service is away.
+void vacuum(Relation relation, VacuumParams* parameters, BufferAccessStrategy strategy)
+{
+    VacuumParams own = *parameters;
+    if (own.index_cleanup != VACOPTVALUE_DISABLED && !is_toast(relation) &&
+        !indexes::can_vacuum_indexes(relation))
+        own.index_cleanup = VACOPTVALUE_DISABLED;
+    plain_heap().relation_vacuum(relation, &own, strategy);
 }
 
 // A TOAST table uses its owner's key, and pg_upgrade brings the old keys along with the files.
@@ -59,6 +74,7 @@ TableAmRoutine make_routine()
     routine.*pg::create_file_callback = create_file;
     routine.relation_nontransactional_truncate = empty_file;
     routine.relation_copy_data = copy_file;
+    routine.relation_vacuum = vacuum;
     add_reading(routine);
     add_writing(routine);
     add_toast_reading(routine);
@@ -76,6 +92,7 @@ Datum tdeoutput_heap_handler([[maybe_unused]] PG_FUNCTION_ARGS)
     // A slot that loads us only now, to open this table, would take its rows for rows of NULLs.
     if (HistoricSnapshotActive())
         tde::pg::require_preloaded();
+    tde::indexes::refuse_unwrapped_check();
     tde::heap::start_counting_writes();
     static const TableAmRoutine routine = tde::heap::make_routine();
     PG_RETURN_POINTER(&routine);

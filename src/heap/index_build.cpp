@@ -3,6 +3,9 @@
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
+#include "tdeoutput/indexes/amcheck.hpp"
+#include "tdeoutput/indexes/build.hpp"
+#include "tdeoutput/indexes/plain_indexes.hpp"
 
 extern "C" {
 #include "access/amapi.h"
@@ -36,8 +39,7 @@ struct Build {
     EState* executor;
     TupleTableSlot* slot;
     ExprState* predicate;
-    IndexBuildCallback callback = nullptr;
-    void* callback_state = nullptr;
+    indexes::RowRecipient recipient{};
 };
 
 // heap's loop insists that the table is a heap table. Starting a scan can rebuild the table's cache
@@ -104,18 +106,28 @@ void on_row_to_build(Relation index, ItemPointer root, Datum* position, bool* /*
 {
     Build& build = *static_cast<Build*>(state);
     index_row(build, *position, [&](Datum* values, bool* nulls) {
-        build.callback(index, root, values, nulls, is_alive, build.callback_state);
+        build.recipient.callback(index, root, values, nulls, is_alive, build.recipient.state);
     });
+}
+
+indexes::RowRecipient recipient_for(Relation table, Relation index, indexes::RowRecipient asker)
+{
+    if (const auto sealing = indexes::sealing_for_check(table, index, asker))
+        return *sealing;
+    if (!indexes::is_sealing_callback(asker.callback) && !is_toast(table)) {
+        indexes::refuse_plain_btree_build(index);
+        note_plaintext_file(pg::file_of(index));
+    }
+    return asker;
 }
 
 double build_range(Relation table, Relation index, IndexInfo* info, bool allow_sync,
                    bool any_visible, bool reports_progress, BlockNumber start, BlockNumber count,
                    IndexBuildCallback callback, void* callback_state, TableScanDesc scan)
 {
-    note_plaintext_file(pg::file_of(index));
+    const indexes::RowRecipient recipient = recipient_for(table, index, {callback, callback_state});
     Build build(table, index, info);
-    build.callback = callback;
-    build.callback_state = callback_state;
+    build.recipient = recipient;
     double rows = 0;
     run_heap_loop(build, scan != nullptr ? &plain_heap() : heap_once_scanning(), [&] {
         rows = plain_heap().index_build_range_scan(table, index, &build.by_position, allow_sync,

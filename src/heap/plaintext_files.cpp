@@ -1,6 +1,7 @@
 #include "tdeoutput/heap/plaintext_files.hpp"
 
 #include "tdeoutput/core/io/trash.hpp"
+#include "tdeoutput/indexes/label.hpp"
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/keys/key_store.hpp"
@@ -44,15 +45,18 @@ bool is_or_was_encrypted(Oid table)
         [](const FormData_pg_class& version) { return keys::is_tde_heap_table(version); });
 }
 
-bool holds_secrets(const FormData_pg_class& relation)
+bool holds_secrets(const FormData_pg_class& relation, const pg::Locator& file)
 {
     constexpr std::string_view toast_prefix = "pg_toast_"; // its table's OID follows
     const std::string_view name = NameStr(relation.relname);
     switch (relation.relkind) {
     case RELKIND_INDEX:
-        return any_version<FormData_pg_index>(
-            IndexRelationId, IndexRelidIndexId, {{Anum_pg_index_indexrelid, relation.oid}},
-            [](const FormData_pg_index& index) { return is_or_was_encrypted(index.indrelid); });
+        return any_version<FormData_pg_index>(IndexRelationId, IndexRelidIndexId,
+                                              {{Anum_pg_index_indexrelid, relation.oid}},
+                                              [](const FormData_pg_index& index) {
+                                                  return is_or_was_encrypted(index.indrelid);
+                                              }) &&
+               !indexes::has_label(file, relation.relpersistence == RELPERSISTENCE_PERMANENT);
     case RELKIND_TOASTVALUE:
         return name.starts_with(toast_prefix) &&
                is_or_was_encrypted(atooid(NameStr(relation.relname) + toast_prefix.size()));
@@ -69,7 +73,9 @@ void examine_dropped_files()
         const pg::FileId file = pg::file_id(locator);
         if (any_owner_of(file, is_sealed))
             jobs::request_worker_after(jobs::Outcome::any);
-        else if (any_owner_of(file, holds_secrets))
+        else if (any_owner_of(file, [&](const FormData_pg_class& owner) {
+                     return holds_secrets(owner, locator);
+                 }))
             note_plaintext_file(file);
     }
 }

@@ -3,13 +3,13 @@
 #include "tdeoutput/heap/shadow.hpp"
 #include "tdeoutput/heap/toast.hpp"
 #include "tdeoutput/heap/unsealed_rows.hpp"
+#include "tdeoutput/indexes/row_sort.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
 extern "C" {
 #include "access/rewriteheap.h"
 #include "commands/progress.h"
-#include "utils/tuplesort.h"
 }
 
 namespace tde::heap {
@@ -46,7 +46,7 @@ public:
     }
 
     // Without `sort`, rows keep their order.
-    void copy_by_scan(Tuplesortstate* sort)
+    void copy_by_scan(indexes::RowSort* sort)
     {
         pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
         pgstat_progress_update_param(PROGRESS_CLUSTER_TOTAL_HEAP_BLKS,
@@ -57,7 +57,7 @@ public:
             pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_BLKS_SCANNED,
                                          ItemPointerGetBlockNumber(&slot_->tts_tid) + 1);
             if (HeapTuple row = row_if_surviving(); row != nullptr && sort != nullptr)
-                tuplesort_putheaptuple(sort, row);
+                sort->put(row);
             else if (row != nullptr)
                 write(row);
         }
@@ -66,11 +66,10 @@ public:
             return;
 
         pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
-        tuplesort_performsort(sort);
+        sort->end_input();
         pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_WRITE_NEW_HEAP);
-        while (HeapTuple row = tuplesort_getheaptuple(sort, true))
+        while (HeapTuple row = sort->next_row())
             write(row);
-        tuplesort_end(sort);
     }
 
     void finish()
@@ -157,13 +156,14 @@ void copy_for_cluster(Relation old_table, Relation new_table, Relation index, bo
             old_table, new_table,
             begin_heap_rewrite(old_table, target, oldest_xmin, *freeze_xid, *freeze_multi),
             oldest_xmin, {kept, removed, recently_dead});
-        if (use_sort)
-            rewrite.copy_by_scan(tuplesort_begin_cluster(
-                RelationGetDescr(old_table), index, maintenance_work_mem, nullptr, TUPLESORT_NONE));
-        else if (index != nullptr)
+        if (use_sort) {
+            indexes::RowSort sort(old_table, index);
+            rewrite.copy_by_scan(&sort);
+        } else if (index != nullptr) {
             rewrite.copy_in_index_order(index);
-        else
+        } else {
             rewrite.copy_by_scan(nullptr);
+        }
         rewrite.finish();
     }
     PG_FINALLY();

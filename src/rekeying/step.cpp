@@ -5,6 +5,7 @@
 
 #include "tdeoutput/heap/reseal.hpp"
 #include "tdeoutput/horizon/slots.hpp"
+#include "tdeoutput/indexes/reseal.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/locks.hpp"
 
@@ -76,14 +77,21 @@ public:
         if (toast != nullptr)
             table_close(toast, NoLock);
 
-        const bool is_over = status_.table_blocks_done == status_.table_blocks &&
-                             status_.toast_blocks_done == status_.toast_blocks;
+        BlockNumber blocks_left = max_blocks - count;
+        const indexes::Resealing resealing =
+            status_.table_blocks_done == status_.table_blocks &&
+                    status_.toast_blocks_done == status_.toast_blocks
+                ? indexes::reseal_indexes(table_, key_.record.id(), blocks_left, strategy)
+                : indexes::Resealing::unfinished;
+        const bool is_over = resealing == indexes::Resealing::done;
         if (is_over) {
             tell_others(KeyEvent::pages_are_resealed, horizon::next_xid());
             status_ = status_after(status_, KeyEvent::pages_are_resealed);
         }
         save();
-        return {is_over ? Pace::finished : Pace::working, count};
+        if (resealing == indexes::Resealing::blocked)
+            return {Pace::waiting, max_blocks - blocks_left};
+        return {is_over ? Pace::finished : Pace::working, max_blocks - blocks_left};
     }
 
 private:

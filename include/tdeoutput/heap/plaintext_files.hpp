@@ -1,4 +1,4 @@
-// Files with an encrypted table's values in the clear: its indexes, and the heap that it was
+// Files with an encrypted table's values in the clear: its plain indexes, and the heap that it was
 // converted from. When a transaction's end would unlink one, it goes to the trash instead.
 #pragma once
 

@@ -8,6 +8,7 @@
 #endif
 
 extern "C" {
+#include "access/nbtree.h"
 #include "access/toast_internals.h"
 #include "catalog/index.h"
 #include "commands/cluster.h"
@@ -17,6 +18,7 @@ extern "C" {
 #include "storage/smgr.h"
 #include "utils/acl.h"
 #include "utils/guc_tables.h"
+#include "utils/sortsupport.h"
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
 #else
@@ -252,6 +254,68 @@ inline Snapshot toast_snapshot([[maybe_unused]] SnapshotData& space)
 #else
     init_toast_snapshot(&space);
     return &space;
+#endif
+}
+
+// After a change to one of a descriptor's attributes.
+inline void note_changed_column([[maybe_unused]] TupleDesc descriptor, [[maybe_unused]] int column)
+{
+#if PG_VERSION_NUM >= 180000
+    populate_compact_attribute(descriptor, column);
+#endif
+}
+
+// B-trees
+
+inline void prepare_sort_support(Relation index, bool is_reversed, SortSupport support)
+{
+#if PG_VERSION_NUM >= 180000
+    PrepareSortSupportFromIndexRel(index, is_reversed, support);
+#else
+    PrepareSortSupportFromIndexRel(
+        index, is_reversed ? BTGreaterStrategyNumber : BTLessStrategyNumber, support);
+#endif
+}
+
+// Locked for reading, or InvalidBuffer if the tree is empty.
+inline Buffer leftmost_page(Relation index, uint32 level)
+{
+#if PG_VERSION_NUM >= 170000
+    return _bt_get_endpoint(index, level, false);
+#else
+    return _bt_get_endpoint(index, level, false, nullptr);
+#endif
+}
+
+inline void share_instrumentation([[maybe_unused]] IndexScanDesc from,
+                                  [[maybe_unused]] IndexScanDesc to)
+{
+#if PG_VERSION_NUM >= 180000
+    to->instrument = from->instrument;
+#endif
+}
+
+// For a scan that has just been given its keys.
+template <typename Use>
+void for_each_skip_key([[maybe_unused]] IndexScanDesc scan, [[maybe_unused]] const Use& use)
+{
+#if PG_VERSION_NUM >= 180000
+    _bt_preprocess_keys(scan);
+    const auto* state = static_cast<BTScanOpaque>(scan->opaque);
+    for (ScanKeyData& key : std::span(state->keyData, state->numberOfKeys))
+        if ((key.sk_flags & SK_BT_SKIP) != 0)
+            use(key);
+#endif
+}
+
+// Since 18, the workers of a parallel scan pass stored values to one another.
+template <Relation (*stored_form_of)(Relation)>
+void estimate_parallel_scans_with([[maybe_unused]] IndexAmRoutine& routine)
+{
+#if PG_VERSION_NUM >= 180000
+    routine.amestimateparallelscan = [](Relation index, int keys, int order_keys) {
+        return btestimateparallelscan(stored_form_of(index), keys, order_keys);
+    };
 #endif
 }
 

@@ -6,21 +6,10 @@
 
 namespace tde {
 
-void AesBlocks::Release::operator()(EVP_CIPHER_CTX* context) const noexcept
+AesBlocks::AesBlocks(ConstBytes key, Direction direction)
+    : context_(make_evp_context(key.size() == 16 ? EVP_aes_128_ecb() : EVP_aes_256_ecb(), key,
+                                direction))
 {
-    EVP_CIPHER_CTX_free(context); // wipes the key schedule
-}
-
-AesBlocks::AesBlocks(ConstBytes key, Direction direction) : context_(EVP_CIPHER_CTX_new())
-{
-    if (key.size() != 16 && key.size() != 32)
-        throw Error(Cause::internal, "An AES key must have 16 or 32 bytes.");
-    const EVP_CIPHER* cipher = key.size() == 16 ? EVP_aes_128_ecb() : EVP_aes_256_ecb();
-    if (!context_ ||
-        EVP_CipherInit_ex(context_.get(), cipher, nullptr, key.data(), nullptr,
-                          direction == Direction::encrypt ? 1 : 0) != 1 ||
-        EVP_CIPHER_CTX_set_padding(context_.get(), 0) != 1)
-        throw Error(Cause::internal, "OpenSSL could not set up AES.");
 }
 
 void AesBlocks::apply(Bytes blocks)

@@ -4,6 +4,7 @@
 #include "tdeoutput/core/crypto/secret.hpp"
 
 #include <new>
+#include <openssl/evp.h>
 #include <openssl/modes.h>
 
 namespace tde {
@@ -25,8 +26,6 @@ class Gcm::KeyStream {
 public:
     KeyStream(Gcm& gcm, const Nonce& nonce, std::size_t size)
     {
-        if (size > max_message_size)
-            throw Error(Cause::internal, "A message is too long to be sealed.");
         // Each block is stored whole, because AES would have to wait for one stored in parts.
         using Block = std::uint32_t __attribute__((vector_size(aes_block_size)));
         const Block start{load<std::uint32_t>(nonce.data()), load<std::uint32_t>(&nonce[4]),
@@ -55,8 +54,12 @@ void Gcm::next_blocks(const std::uint8_t* in, std::uint8_t* out, std::size_t cou
               count * aes_block_size);
 }
 
-Gcm::Gcm(ConstBytes key) : aes_(key)
+Gcm::Gcm(ConstBytes key, Route route) : aes_(key)
 {
+    if (route == Route::evp) {
+        evp_ = make_evp_context(EVP_aes_256_gcm(), key, Direction::encrypt);
+        return;
+    }
     Secret hash_key(aes_block_size);
     aes_.apply(hash_key.bytes());
     stream_ = hash_key.bytes().data();
@@ -78,8 +81,34 @@ void Gcm::begin(const Nonce& nonce, ConstBytes context)
         throw Error(Cause::internal, "OpenSSL refused associated data.");
 }
 
+// False if the tag is wrong.
+bool Gcm::run_evp(Direction direction, const Nonce& nonce, ConstBytes context, ConstBytes in,
+                  std::uint8_t* out, std::uint8_t* tag)
+{
+    EVP_CIPHER_CTX* evp = evp_.get();
+    const bool is_sealing = direction == Direction::encrypt;
+    int size = 0;
+    const auto update = [&](std::uint8_t* to, ConstBytes from) {
+        return from.empty() ||
+               EVP_CipherUpdate(evp, to, &size, from.data(), static_cast<int>(from.size())) == 1;
+    };
+    if (EVP_CipherInit_ex(evp, nullptr, nullptr, nullptr, nonce.data(), is_sealing ? 1 : 0) != 1 ||
+        !update(nullptr, context) || !update(out, in) ||
+        (!is_sealing && EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_SET_TAG, tag_size, tag) != 1))
+        throw Error(Cause::internal, "OpenSSL could not run GCM.");
+    return EVP_CipherFinal_ex(evp, out + in.size(), &size) == 1 &&
+           (!is_sealing || EVP_CIPHER_CTX_ctrl(evp, EVP_CTRL_AEAD_GET_TAG, tag_size, tag) == 1);
+}
+
 void Gcm::seal(const Nonce& nonce, ConstBytes context, ConstBytes plain, std::uint8_t* out)
 {
+    if (plain.size() > max_message_size)
+        throw Error(Cause::internal, "A message is too long to be sealed.");
+    if (evp_) [[unlikely]] {
+        if (!run_evp(Direction::encrypt, nonce, context, plain, out, out + plain.size()))
+            throw Error(Cause::internal, "OpenSSL could not encrypt.");
+        return;
+    }
     const KeyStream stream(*this, nonce, plain.size());
     begin(nonce, context);
     if (CRYPTO_gcm128_encrypt_ctr32(mode_, plain.data(), out, plain.size(), next_blocks) != 0)
@@ -92,11 +121,17 @@ bool Gcm::open(const Nonce& nonce, ConstBytes context, ConstBytes sealed, std::u
     if (sealed.size() < tag_size || sealed.size() - tag_size > max_message_size)
         return false;
     const std::size_t size = sealed.size() - tag_size;
-    const KeyStream stream(*this, nonce, size);
-    begin(nonce, context);
-    if (CRYPTO_gcm128_decrypt_ctr32(mode_, sealed.data(), out, size, next_blocks) == 0 &&
-        CRYPTO_gcm128_finish(mode_, &sealed[size], tag_size) == 0)
-        return true;
+    if (evp_) [[unlikely]] {
+        auto tag = load<std::array<std::uint8_t, tag_size>>(&sealed[size]);
+        if (run_evp(Direction::decrypt, nonce, context, sealed.first(size), out, tag.data()))
+            return true;
+    } else {
+        const KeyStream stream(*this, nonce, size);
+        begin(nonce, context);
+        if (CRYPTO_gcm128_decrypt_ctr32(mode_, sealed.data(), out, size, next_blocks) == 0 &&
+            CRYPTO_gcm128_finish(mode_, &sealed[size], tag_size) == 0)
+            return true;
+    }
     wipe({out, size});
     return false;
 }

@@ -1,11 +1,7 @@
 // The AES block function with its key schedule kept, so that a row costs no key set-up.
 #pragma once
 
-#include "tdeoutput/core/base/bytes.hpp"
-
-#include <memory>
-
-struct evp_cipher_ctx_st;
+#include "tdeoutput/core/crypto/evp.hpp"
 
 namespace tde {
 
@@ -13,7 +9,7 @@ inline constexpr std::size_t aes_block_size = 16;
 
 class AesBlocks {
 public:
-    enum class Direction : std::uint8_t { decrypt, encrypt };
+    using Direction = tde::Direction;
 
     // The key has 16 or 32 bytes.
     explicit AesBlocks(ConstBytes key, Direction direction = Direction::encrypt);
@@ -22,10 +18,7 @@ public:
     void apply(Bytes blocks);
 
 private:
-    struct Release {
-        void operator()(evp_cipher_ctx_st* context) const noexcept;
-    };
-    std::unique_ptr<evp_cipher_ctx_st, Release> context_;
+    EvpContext context_;
 };
 
 } // namespace tde

@@ -9,15 +9,15 @@ struct gcm128_context;
 
 namespace tde {
 
-// Setting an IV through EVP costs more than encrypting a row. This drives OpenSSL's GCM through its
-// mode interface instead, with all of a message's key stream from one call to OpenSSL's AES.
+// Setting an IV through EVP costs more than encrypting a row. So Route::modes drives OpenSSL's GCM
+// through its mode interface, with all of a message's key stream from one call to OpenSSL's AES.
 class Gcm {
 public:
     static constexpr std::size_t key_size = 32;
     static constexpr std::size_t tag_size = 16;
     using Nonce = std::array<std::uint8_t, 12>;
 
-    explicit Gcm(ConstBytes key);
+    explicit Gcm(ConstBytes key, Route route = usual_route());
     Gcm(const Gcm&) = delete; // OpenSSL holds our address
     Gcm& operator=(const Gcm&) = delete;
     Gcm(Gcm&&) = delete;
@@ -38,7 +38,10 @@ private:
     static void next_blocks(const std::uint8_t* in, std::uint8_t* out, std::size_t count,
                             const void* self, const std::uint8_t* counter);
     void begin(const Nonce& nonce, ConstBytes context);
+    bool run_evp(Direction direction, const Nonce& nonce, ConstBytes context, ConstBytes in,
+                 std::uint8_t* out, std::uint8_t* tag);
 
+    EvpContext evp_; // null on the other route
     AesBlocks aes_;
     gcm128_context* mode_ = nullptr;
     const std::uint8_t* stream_ = nullptr; // of the current message; block i has counter i + 1
