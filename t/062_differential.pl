@@ -20,6 +20,7 @@ my $last_seed = $first_seed + ($ENV{TDEOUTPUT_ROUNDS} // 4) - 1;
 diag("seeds $first_seed to $last_seed");
 
 my $twins = Twins->new('tde_heap', conf => <<'CONF');
+tde_heap.allow_plain_indexes = on
 allow_in_place_tablespaces = on
 client_min_messages = warning
 CONF

@@ -7,6 +7,7 @@ ALTER DATABASE heap_test SET client_min_messages = warning;
 \connect heap_test
 CREATE EXTENSION IF NOT EXISTS tde_heap CASCADE;
 ALTER DATABASE heap_test SET default_table_access_method = tde_heap;
+ALTER DATABASE heap_test SET tde_heap.allow_plain_indexes = on;
 \connect
 CREATE EXTENSION amcheck;
 SELECT tde_heap.set_principal_key('main') \gset

@@ -42,7 +42,7 @@ sub new {
     my $folder = private_folder();
     my $self = bless { full_disk_flag => "$folder/disk is full" }, $class;
 
-    system_or_bail(qw(g++ -std=c++20 -shared -fPIC test/soak/full_disk.cpp -o), "$folder/shim.so");
+    system_or_bail(qw(g++ -std=c++20 -shared -fPIC test/shims/full_disk.cpp -o), "$folder/shim.so");
     $self->_create_servers;
     $self->_supervise('subscriber');
     $self->_supervise('publisher', "LD_PRELOAD=$folder/shim.so",
