@@ -9,6 +9,8 @@
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/rekeying/job.hpp"
+#include "tdeoutput/statistics/resealing.hpp"
+#include "tdeoutput/statistics/statistics_key.hpp"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -29,17 +31,38 @@ bool has_stored_keys(Relation table)
     return keys::is_tde_heap_table(*table->rd_rel) && !RelationUsesLocalBuffers(table);
 }
 
-// Calls `use(store, table, its keys and the principal record)` for the table, or for each of its
-// encrypted partitions.
-template <typename Use>
-void for_each_table(Oid root, const char* function, const Use& use)
+// The table, or a partitioned one with all its partitions, as locked OIDs.
+const List* lock_members(Oid root, const char* function)
 {
     pg::require_preloaded();
     PreventCommandIfReadOnly(function);
-    Relation named = pg::open_own_table(root, AccessShareLock);
-    const List* members = named->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-                              ? find_all_inheritors(root, AccessShareLock, nullptr)
-                              : lappend_oid(NIL, root);
+    table_close(pg::open_own_table(root, AccessShareLock), NoLock);
+    return get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE
+               ? find_all_inheritors(root, AccessShareLock, nullptr)
+               : lappend_oid(NIL, root);
+}
+
+// They are small, so this is done at once. The lock is that of ANALYZE.
+void rekey_statistics(const List* members)
+{
+    List* analyzed = NIL;
+    const ListCell* cell = nullptr;
+    foreach (cell, members)
+        if (statistics::has_key(lfirst_oid(cell))) {
+            LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+            analyzed = lappend_oid(analyzed, lfirst_oid(cell));
+        }
+    foreach (cell, analyzed) {
+        Relation table = table_open(lfirst_oid(cell), NoLock);
+        statistics::replace_key(table);
+        table_close(table, NoLock);
+    }
+}
+
+// Calls `use(store, table, its keys and the principal record)` for each encrypted member.
+template <typename Use>
+void for_each_table(const List* members, const Use& use)
+{
     bool has_any = false;
     for (int i = 0; i < list_length(members); ++i) {
         Relation table = table_open(list_nth_oid(members, i), NoLock);
@@ -58,10 +81,9 @@ void for_each_table(Oid root, const char* function, const Use& use)
     if (!has_any)
         ereport(
             ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-            errmsg("\"%s\" has no stored tde_heap key", RelationGetRelationName(named)),
+            errmsg("\"%s\" has no stored tde_heap key", get_rel_name(linitial_oid(members))),
             errdetail(
                 "Only tde_heap tables and materialized views that are not temporary have one."));
-    table_close(named, NoLock);
     jobs::request_worker_after(jobs::Outcome::any);
 }
 
@@ -101,7 +123,9 @@ const char* phase_of(KeyStatus status)
 
 Datum tde_heap_rekey(PG_FUNCTION_ARGS)
 {
-    for_each_table(PG_GETARG_OID(0), "tde_heap.rekey()",
+    const List* members = lock_members(PG_GETARG_OID(0), "tde_heap.rekey()");
+    rekey_statistics(members);
+    for_each_table(members,
                    [](Relation store, Relation table, std::span<StoredKey> known) {
                        if (std::ranges::find(known, KeyState::queued, state_of) == known.end())
                            keys::add_key(store, known, table, keys::storage_of(pg::file_of(table)),
@@ -114,7 +138,7 @@ Datum tde_heap_rekey(PG_FUNCTION_ARGS)
 Datum tde_heap_cancel_rekey(PG_FUNCTION_ARGS)
 {
     bool has_cancelled = false;
-    for_each_table(PG_GETARG_OID(0), "tde_heap.cancel_rekey()",
+    for_each_table(lock_members(PG_GETARG_OID(0), "tde_heap.cancel_rekey()"),
                    [&](Relation store, Relation, std::span<StoredKey> known) {
                        has_cancelled |= cancel(store, known);
                    });

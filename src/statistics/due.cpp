@@ -1,0 +1,97 @@
+#include "tdeoutput/statistics/due.hpp"
+
+#include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/finally.hpp"
+#include "tdeoutput/statistics/analyze.hpp"
+#include "tdeoutput/statistics/ancestors.hpp"
+
+namespace tde::statistics {
+namespace {
+
+List* due_tables = NIL; // in the transaction's memory
+
+// The running command's VacuumRelations, with their OIDs. NIL unless one has a list of columns.
+const List* named_tables = NIL;
+
+const List* resolve_if_columns_are_named(const VacuumStmt& command)
+{
+    bool has_columns = false;
+    const ListCell* cell = nullptr;
+    foreach (cell, command.rels)
+        has_columns |= static_cast<const VacuumRelation*>(lfirst(cell))->va_cols != NIL;
+    if (!has_columns)
+        return NIL;
+    auto* tables = static_cast<List*>(copyObjectImpl(command.rels));
+    foreach (cell, tables)
+        if (auto* table = static_cast<VacuumRelation*>(lfirst(cell)); !OidIsValid(table->oid))
+            table->oid = RangeVarGetRelid(table->relation, NoLock, /*missing_ok=*/true);
+    return tables;
+}
+
+// NIL for all. A parent's list holds for its descendants too.
+const List* columns_named_for(Oid table)
+{
+    const List* family = named_tables != NIL ? table_and_ancestors(table) : NIL;
+    List* columns = NIL;
+    const ListCell* cell = nullptr;
+    foreach (cell, named_tables) {
+        const auto* named = static_cast<const VacuumRelation*>(lfirst(cell));
+        if (!list_member_oid(family, named->oid))
+            continue;
+        if (named->va_cols == NIL)
+            return NIL;
+        columns = list_concat(columns, named->va_cols);
+    }
+    return columns;
+}
+
+void analyze_due_tables()
+{
+    const List* tables = std::exchange(due_tables, NIL);
+    const ListCell* cell = nullptr;
+    foreach (cell, tables)
+        analyze(lfirst_oid(cell), columns_named_for(lfirst_oid(cell)));
+}
+
+} // namespace
+
+void note_analysis(Relation table)
+{
+    const List* targets = targets_of_command(RelationGetRelid(table), ShareUpdateExclusiveLock);
+    MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+    due_tables = list_concat_unique_oid(due_tables, targets);
+    MemoryContextSwitchTo(previous);
+}
+
+void finish_analyze_command(Node* statement, pg::RunCommand run)
+{
+    if (!IsA(statement, VacuumStmt)) {
+        run();
+        return;
+    }
+    const auto& command = *reinterpret_cast<const VacuumStmt*>(statement);
+    if (is_analyzing() && !command.is_vacuumcmd)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("ANALYZE cannot be executed from VACUUM or ANALYZE"));
+    // The server refuses a command within another, but a function may catch that error.
+    const List* outer_tables = std::exchange(named_tables, resolve_if_columns_are_named(command));
+    List* outer_due = std::exchange(due_tables, NIL);
+    const SubTransactionId level = GetCurrentSubTransactionId();
+    pg::run_finally([&] {
+        run();
+        analyze_due_tables();
+    }, [&] {
+        named_tables = outer_tables;
+        due_tables = level != TopSubTransactionId ? outer_due : NIL;
+    });
+}
+
+void finish_analyses(XactEvent event)
+{
+    if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+        analyze_due_tables();
+    else
+        due_tables = NIL;
+}
+
+} // namespace tde::statistics
