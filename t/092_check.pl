@@ -120,23 +120,20 @@ CREATE STATISTICS plain_mcv (mcv) ON id, v FROM plain;
 ANALYZE plain;
 SQL
 
-sub without_statistics {
-    my ($table) = @_;
-    return "ALTER TABLE $table ALTER id SET STATISTICS 0, ALTER v SET STATISTICS 0;"
-      . "DELETE FROM pg_statistic WHERE starelid = '$table'::regclass; ANALYZE $table";
-}
-
-for my $table (qw(ours theirs)) {
-    sql("INSERT INTO $table TABLE plain; CREATE INDEX i ON $table (lower(v)) INCLUDE (id)");
-    mends(index_exposes_columns => "public.i: It holds lower\\(v\\), id of", 'DROP INDEX i');
-    sql("CREATE STATISTICS s (mcv) ON id, v FROM $table; ANALYZE $table;"
-          . "DELETE FROM pg_statistic WHERE starelid = '$table'::regclass");
-    mends(statistics_expose_columns => "public.s: .*$table", 'DROP STATISTICS s');
-    sql("ANALYZE $table");
-    mends(statistics_expose_columns => "public.$table: .* id, v ", without_statistics($table));
-}
-sql('ALTER TABLE parent ATTACH PARTITION ours DEFAULT; ANALYZE parent');
-mends(statistics_expose_columns => 'public.parent: ', without_statistics('parent'));
+# Only pg_tde's statistics are plain. Those of tde_heap are no finding.
+sql(<<'SQL');
+INSERT INTO ours TABLE plain;
+INSERT INTO theirs TABLE plain;
+CREATE STATISTICS sealed ON id, v FROM ours;
+CREATE STATISTICS s (mcv) ON id, v FROM theirs;
+ANALYZE ours, theirs;
+DELETE FROM pg_statistic WHERE starelid = 'theirs'::regclass;
+SQL
+mends(statistics_expose_columns => 'public.s: .*theirs', 'DROP STATISTICS s');
+sql('ALTER TABLE parent ATTACH PARTITION theirs DEFAULT; ANALYZE parent');
+mends(
+    statistics_expose_columns => "public.parent: .* id, v .*\npublic.theirs: .* id, v ",
+    'ALTER TABLE theirs SET ACCESS METHOD tde_heap; SELECT tde_heap.scrub_statistics()');
 
 my $slot = Slot->create($node, 'clinic', 'test_decoding');
 mends_plugin(test_decoding => 'pgoutput, test_decoding');

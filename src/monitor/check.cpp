@@ -4,7 +4,9 @@
 #include "tdeoutput/keys/key_store.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/monitor/findings.hpp"
+#include "tdeoutput/monitor/temporary_files.hpp"
 #include "tdeoutput/pg/preload.hpp"
+#include "tdeoutput/statistics/plain_past.hpp"
 
 extern "C" {
 #include "commands/extension.h"
@@ -44,6 +46,15 @@ void check_tde_heap(const Findings& findings)
                  std::ignore = keys::unwrap(keys.front().record, keys::fresh_service_access());
              }))
         findings.add("key_unavailable", "tde_heap", failure);
+}
+
+void check_old_statistics(const Findings& findings)
+{
+    if (statistics::catalogs_may_hold_values())
+        findings.add("statistics_expose_columns", "pg_statistic",
+                     "The files of pg_statistic and pg_statistic_ext_data may hold sample values "
+                     "from before a table's conversion, or from release 1.0.",
+                     "Run SELECT tde_heap.scrub_statistics().");
 }
 
 // Its first copy filters rows with a scan that only heap allows, and overlooks the error.
@@ -96,6 +107,8 @@ Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
                                  ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)));
     check_preload(findings);
     check_tde_heap(findings);
+    check_old_statistics(findings);
+    monitor::check_temporary_files(findings, other_tables);
     for (const monitor::TableCheck check : monitor::table_checks())
         check(findings, other_tables);
     check_pglogical(findings, other_tables);
