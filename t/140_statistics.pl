@@ -11,11 +11,12 @@ use Test::More;
 
 my $node = twin_node('statistics', conf => "wal_keep_size = 1GB\nautovacuum_naptime = 1");
 
-# The indexes hold no marker.
+# The indexes hold no marker. The statistics of "name" fill several envelopes.
 on_both($node, <<'SQL');
 CREATE TABLE t (id int PRIMARY KEY, gone int, name text, kind text, city int, zip int, tags text[],
                 span int4range, words tsvector, doc json, skipped int, counted int);
-ALTER TABLE t DROP gone, ALTER skipped SET STATISTICS 0, ALTER counted SET (n_distinct = 17);
+ALTER TABLE t DROP gone, ALTER skipped SET STATISTICS 0, ALTER counted SET (n_distinct = 17),
+              ALTER name SET STATISTICS 3000;
 INSERT INTO t SELECT g, mark(g), CASE WHEN g % 11 > 0 THEN mark(g % 7 * (g % 3)) END, g % 20, g % 40,
                      ARRAY[mark(g % 5), mark(g % 50)], int4range(g, g + g % 90),
                      to_tsvector('simple', 'w' || g % 9 || ' v' || g % 200), '{}', g % 2, g % 300

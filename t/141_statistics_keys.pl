@@ -3,7 +3,7 @@
 use strict;
 use warnings;
 
-use Background qw(while_repeating);
+use Background qw(wait_until while_repeating);
 use Estimates qw(twin_node on_both estimates same_estimates);
 use Files qw(write_file);
 use Keys qw(wrappings_of copies_on_disk is_erased finish_rekeying);
@@ -75,6 +75,18 @@ same_estimates($node, $queries, 'and so do the estimates');
 erases_keys("SELECT tde_heap.rekey('t')", 't');
 erases_keys("SELECT tde_heap.rekey('parted'), tde_heap.rekey('parted')", 't', 'parted');
 erases_keys('ANALYZE parted (id)', 'parted');
+
+my $busy = $node->background_psql('db');
+my $held = keys_of('t');
+$busy->query_safe('BEGIN; LOCK t IN SHARE UPDATE EXCLUSIVE MODE');
+is(sql("SELECT tde_heap.rekey('t')") . keys_of('t'), $held, 'rekey() does not wait for the lock of ANALYZE');
+my @held = wrappings_of($node, 'db', $held);
+$busy->quit;
+wait_until($node, 'db', <<"SQL");
+SELECT bool_and(stavalues1::text !~ '${\ unpack 'H*', reverse pack 'H*', $held}') FROM pg_statistic WHERE stakind1 = 21604
+SQL
+finish_rekeying($node, 'db');
+ok(is_erased($node, 'db') && !copies_on_disk($node, 'db', @held), 'a worker replaces the key later');
 same_estimates($node, $queries, 'the estimates stay');
 
 subtest 'without the principal key' => sub {
@@ -128,7 +140,7 @@ is(sql('SELECT id FROM t WHERE kind = mark(3) AND id % 7 = 3'), 3, 'the planner 
 sql("TRUNCATE t; $fill; CREATE TABLE back AS TABLE t; ANALYZE back");
 erases_keys('DROP TABLE parted', 't', 'parted');
 
-sql('ALTER TABLE back SET ACCESS METHOD heap; ALTER DATABASE db RESET default_table_access_method');
+sql('ALTER TABLE back SET ACCESS METHOD heap; VACUUM back; ALTER DATABASE db RESET default_table_access_method');
 like(estimates($node, 'db', 'SELECT * FROM back WHERE kind = mark(0)')->[0], qr/rows=570 /,
     'a table that is plain again keeps its estimates');
 is_erased($node, 'db') or BAIL_OUT('keys stay');

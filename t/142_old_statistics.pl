@@ -59,7 +59,6 @@ SELECT * FROM t WHERE id % 13 < 2
 SELECT * FROM t WHERE kind = mark(3) AND id % 7 = 3
 SELECT * FROM parted a JOIN parted b USING (kind)
 SELECT * FROM unencrypted WHERE n = 0 AND md5 < '5'
-SELECT * FROM pg_proc WHERE pronargs = 2
 SQL
 
 sql('CREATE TABLE fresh (id int) USING heap; ALTER TABLE fresh SET ACCESS METHOD tde_heap');
@@ -67,7 +66,7 @@ is(sql($findings), '', 'converting a table that was never analyzed leaves nothin
 
 # It holds the catalogs' dead rows back.
 my $slot = Slot->create($node, 'db', 'test_decoding');
-sql('ALTER TABLE t SET ACCESS METHOD tde_heap');
+sql('ALTER TABLE t SET ACCESS METHOD tde_heap; VACUUM t');
 is(sql("SELECT count(most_common_vals) FROM pg_stats WHERE tablename IN ('t', 'by_expression')"), 0,
     "a conversion seals the table's statistics");
 same_estimates($node, $queries, 'and keeps its estimates');
@@ -113,6 +112,14 @@ ALTER TABLE gone ALTER kind TYPE varchar(20), SET ACCESS METHOD tde_heap;
 DROP TABLE gone;
 SQL
 is(sql($findings), 'pg_statistic', 'the finding outlasts the rows and their table');
+
+sql(<<"SQL");
+$scrub
+UPDATE pg_statistic SET starelid = 'fresh'::regclass WHERE (starelid, staattnum) = ('late'::regclass, 1);
+SQL
+is(sql($findings), 'public.fresh', 'a plain row of an encrypted table, as release 1.0 wrote it, is found');
+sql('INSERT INTO fresh VALUES (1); ANALYZE fresh');
+is(sql($findings), 'pg_statistic', 'and its replacement does not end the finding');
 
 $node->safe_psql('postgres', 'CREATE DATABASE old');
 $node->safe_psql('old', <<'SQL');

@@ -46,11 +46,14 @@ sub dump_of {
 my $own_dump = dump_of('db', qw(--clean --table=parted --table=t));
 like($own_dump, qr/pg_restore_attribute_stats/, 'a dump has statistics');
 unlike($own_dump, qr/most_common_vals|histogram_bounds/, 'but none of their values');
-sql($own_dump);
+
+# The dump's page counts are those of other files. VACUUM corrects them.
+sql("$own_dump\nVACUUM public.t");
 same_estimates($node, $queries, 'its restore computes them again');
 
 sql('DELETE FROM pg_statistic WHERE starelid >= 16384');
-sql(dump_of('plain', '--statistics-only') =~ s/MARK_pl_/MARK_db_/gr);
+my $heap_dump = dump_of('plain', '--statistics-only') =~ s/MARK_pl_/MARK_db_/gr;
+sql("$heap_dump\nVACUUM public.t");
 same_estimates($node, $queries, "a heap's statistics can be restored to an encrypted table");
 
 sql('CREATE ROLE owner; CREATE ROLE other');
@@ -72,12 +75,15 @@ for my $bad ("$common, '{0.5}'::real[]", "$common, 'text'", "'most_common_vals',
 same_estimates($node, "SELECT * FROM t WHERE kind = mark(1)\n$queries", 'which changes nothing');
 
 fails_like($node, 'db', "SET ROLE other; SELECT $call, $common, '{0.5,0.25}'::real[])", qr/42501/, 'others cannot');
+sql("CREATE FUNCTION inlined() RETURNS bool LANGUAGE sql RETURN $call, $common, '{0.5,0.25}'::real[])");
+fails_like($node, 'db', 'SELECT inlined()', qr/0A000/, 'a call that cannot be sealed is refused');
 sql('REVOKE EXECUTE ON FUNCTION pg_restore_attribute_stats FROM PUBLIC');
 fails_like($node, 'db', "SET ROLE owner; SELECT $call)", qr/42501.*pg_restore_attribute_stats/, 'nor one who may not call it');
 
+my $plain_call = $call =~ s/'t'/'unencrypted'/r;
 is(sql(<<"SQL"), "t\n{1}", 'a plain table gets its values as usual');
 CREATE TABLE unencrypted (kind int) USING heap;
-SELECT ${\ $call =~ s/'t'/'unencrypted'/r}, 'most_common_vals', '{1}', 'most_common_freqs', '{1}'::real[]);
+SELECT $plain_call, 'most_common_vals', '{1}', 'most_common_freqs', '{1}'::real[]);
 SELECT most_common_vals FROM pg_stats WHERE tablename = 'unencrypted';
 SQL
 ok(@{ files_with_marker($node, 'plain', $_) }, "control: heap's values are in $_") for qw(base pg_wal);
@@ -100,6 +106,8 @@ command_ok(
     'pg_upgrade');
 $new->start;
 $new->command_ok([qw(vacuumdb --analyze-in-stages --missing-stats-only db)], 'and the step that it asks for');
-same_estimates($new, $queries, 'bring the estimates back');
+same_estimates($new, $queries =~ s/.*JOIN.*/SELECT DISTINCT kind FROM parted/r, "bring back all but a parent's values");
+$new->safe_psql('db', 'ANALYZE parted');
+same_estimates($new, $queries, 'which take ANALYZE');
 
 done_testing();

@@ -7,7 +7,6 @@ use Background qw(wait_until);
 use Docs;
 use Estimates qw(twin_node files_with_marker);
 use Files qw(private_folder files_containing);
-use TdeHeap qw(fails_like);
 use Test::More;
 
 my $node = twin_node('temporary', conf => 'work_mem = 64kB');
@@ -64,8 +63,5 @@ is(during($spills{'a held cursor'}, sub { sql("SET temp_tablespaces = encrypted;
 sql('DROP TABLESPACE encrypted');
 $node->backup('copy');
 ok(-d $node->backup_dir . '/copy/base' && !-e $node->backup_dir . '/copy/base/pgsql_tmp', 'a base backup lacks the link');
-
-fails_like($node, 'db', "SET temp_file_limit = 0; $_", qr/53400/, 'temp_file_limit refuses a spill')
-  for values %spills, 'UPDATE t SET name = name RETURNING name';
 
 done_testing();

@@ -9,8 +9,7 @@
 #include "tdeoutput/pg/result_set.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/rekeying/job.hpp"
-#include "tdeoutput/statistics/resealing.hpp"
-#include "tdeoutput/statistics/statistics_key.hpp"
+#include "tdeoutput/statistics/rekeying.hpp"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -40,23 +39,6 @@ const List* lock_members(Oid root, const char* function)
     return get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE
                ? find_all_inheritors(root, AccessShareLock, nullptr)
                : lappend_oid(NIL, root);
-}
-
-// They are small, so this is done at once. The lock is that of ANALYZE.
-void rekey_statistics(const List* members)
-{
-    List* analyzed = NIL;
-    const ListCell* cell = nullptr;
-    foreach (cell, members)
-        if (statistics::has_key(lfirst_oid(cell))) {
-            LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
-            analyzed = lappend_oid(analyzed, lfirst_oid(cell));
-        }
-    foreach (cell, analyzed) {
-        Relation table = table_open(lfirst_oid(cell), NoLock);
-        statistics::replace_key(table);
-        table_close(table, NoLock);
-    }
 }
 
 // Calls `use(store, table, its keys and the principal record)` for each encrypted member.
@@ -124,13 +106,13 @@ const char* phase_of(KeyStatus status)
 Datum tde_heap_rekey(PG_FUNCTION_ARGS)
 {
     const List* members = lock_members(PG_GETARG_OID(0), "tde_heap.rekey()");
-    rekey_statistics(members);
-    for_each_table(members,
-                   [](Relation store, Relation table, std::span<StoredKey> known) {
-                       if (std::ranges::find(known, KeyState::queued, state_of) == known.end())
-                           keys::add_key(store, known, table, keys::storage_of(pg::file_of(table)),
-                                         KeyState::queued);
-                   });
+    for_each_table(members, [](Relation store, Relation table, std::span<StoredKey> known) {
+        if (std::ranges::find(known, KeyState::queued, state_of) == known.end())
+            keys::add_key(store, known, table, keys::storage_of(pg::file_of(table)),
+                          KeyState::queued);
+    });
+    for (int i = 0; i < list_length(members); ++i)
+        statistics::rekey(list_nth_oid(members, i));
     ForceSyncCommit();
     PG_RETURN_VOID();
 }

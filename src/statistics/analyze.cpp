@@ -5,6 +5,7 @@
 #include "tdeoutput/pg/finally.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/statistics/extended.hpp"
+#include "tdeoutput/statistics/plain_past.hpp"
 #include "tdeoutput/statistics/resealing.hpp"
 #include "tdeoutput/statistics/sealed_rows.hpp"
 
@@ -112,6 +113,7 @@ void Pass::store_sealed(Row real)
 {
     if (!key_)
         key_ = key_for(table_);
+    mark_if_old_row_is_plain(real);
     store_row(seal(real, *key_));
 }
 
@@ -245,11 +247,8 @@ void analyze(Oid table, const List* column_names)
         return;
     PushActiveSnapshot(GetTransactionSnapshot());
     const bool was_running = std::exchange(is_running, true);
-    pg::run_finally([&] {
-        run_as_owner(relation, column_names);
-    }, [&] {
-        is_running = was_running;
-    });
+    pg::run_finally([&] { run_as_owner(relation, column_names); },
+                    [&] { is_running = was_running; });
     PopActiveSnapshot();
     table_close(relation, NoLock);
 }

@@ -16,7 +16,8 @@ List* table_and_ancestors(Oid table)
         pg::any_row<FormData_pg_inherits>(InheritsRelationId, InheritsRelidSeqnoIndexId, nullptr,
                                           {{Anum_pg_inherits_inhrelid, list_nth_oid(tables, i)}},
                                           [&](const FormData_pg_inherits& row) {
-                                              tables = list_append_unique_oid(tables, row.inhparent);
+                                              tables =
+                                                  list_append_unique_oid(tables, row.inhparent);
                                               return false;
                                           });
     return tables;

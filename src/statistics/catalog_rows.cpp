@@ -170,9 +170,9 @@ void ColumnStatistics::set(const Slot& slot)
     if (place == slots.end())
         place = std::ranges::find(slots, 0, &Slot::kind);
     if (place == slots.end())
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-                errmsg("a column cannot have more than %d kinds of statistics",
-                       STATISTIC_NUM_SLOTS));
+        ereport(
+            ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+            errmsg("a column cannot have more than %d kinds of statistics", STATISTIC_NUM_SLOTS));
     *place = slot;
 }
 

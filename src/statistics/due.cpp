@@ -77,13 +77,15 @@ void finish_analyze_command(Node* statement, pg::RunCommand run)
     const List* outer_tables = std::exchange(named_tables, resolve_if_columns_are_named(command));
     List* outer_due = std::exchange(due_tables, NIL);
     const SubTransactionId level = GetCurrentSubTransactionId();
-    pg::run_finally([&] {
-        run();
-        analyze_due_tables();
-    }, [&] {
-        named_tables = outer_tables;
-        due_tables = level != TopSubTransactionId ? outer_due : NIL;
-    });
+    pg::run_finally(
+        [&] {
+            run();
+            analyze_due_tables();
+        },
+        [&] {
+            named_tables = outer_tables;
+            due_tables = level != TopSubTransactionId ? outer_due : NIL;
+        });
 }
 
 void finish_analyses(XactEvent event)

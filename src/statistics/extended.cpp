@@ -39,7 +39,8 @@ Definition read_definition(Relation table, Oid object)
                       std::string_view(ARR_DATA_PTR(kinds), ARR_DIMS(kinds)[0]),
                       target_in(STATEXTOID, tuple, Anum_pg_statistic_ext_stxstattarget)};
 
-    const Datum trees = SysCacheGetAttr(STATEXTOID, tuple, Anum_pg_statistic_ext_stxexprs, &is_null);
+    const Datum trees =
+        SysCacheGetAttr(STATEXTOID, tuple, Anum_pg_statistic_ext_stxexprs, &is_null);
     if (!is_null)
         result.expressions = reinterpret_cast<List*>(eval_const_expressions(
             nullptr, static_cast<Node*>(stringToNode(TextDatumGetCString(trees)))));
@@ -48,7 +49,8 @@ Definition read_definition(Relation table, Oid object)
     if (result.target < 0)
         for (const int16 column : result.columns) {
             const int target = target_of(RelationGetRelid(table), column);
-            result.target = std::max(result.target, target < 0 ? default_statistics_target : target);
+            result.target =
+                std::max(result.target, target < 0 ? default_statistics_target : target);
         }
     if (result.target < 0)
         result.target = default_statistics_target;

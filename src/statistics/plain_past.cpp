@@ -100,6 +100,17 @@ bool is_mark(Row row)
     return row.column() <= first_mark_column && row.subject() == keys::key_store_oid();
 }
 
+void mark_if_old_row_is_plain(Row replacement)
+{
+    // The server has just written a parent's rows from those of its plain children.
+    if (replacement.is_inherited())
+        return;
+    const std::optional<Row> old = find_row(replacement.catalog, replacement.subject(),
+                                            replacement.column(), /*is_inherited=*/false);
+    if (old && has_plain_values(*old))
+        set_mark();
+}
+
 void seal_after_conversion(Node* statement, pg::RunCommand run)
 {
     const RangeVar* name = table_that_changes_method(statement);

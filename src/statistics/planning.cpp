@@ -35,11 +35,9 @@ bool may_show_values(PlannerInfo* root, Node* expression, Index relation)
 {
     VariableStatData stored;
     is_asking_server = true;
-    pg::run_finally([&] {
-        examine_variable(root, expression, static_cast<int>(relation), &stored);
-    }, [&] {
-        is_asking_server = false;
-    });
+    pg::run_finally(
+        [&] { examine_variable(root, expression, static_cast<int>(relation), &stored); },
+        [&] { is_asking_server = false; });
     const bool verdict = stored.statsTuple != nullptr && stored.acl_ok;
     ReleaseVariableStats(stored);
     return verdict;

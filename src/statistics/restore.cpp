@@ -1,5 +1,6 @@
 #include "tdeoutput/statistics/restore.hpp"
 
+#include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/pg/utility_commands.hpp"
 #include "tdeoutput/statistics/analyze.hpp"
 #include "tdeoutput/statistics/given_values.hpp"
@@ -101,12 +102,10 @@ bool restore_sealed(const Target& target, const GivenValues& given)
     return is_complete;
 }
 
-// With the checks of privileges and the hooks of any other call.
 bool call_server(FunctionCallInfo call)
 {
     if (!pg::may_execute(pg::restore_attribute_stats))
         aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "pg_restore_attribute_stats");
-    InvokeFunctionExecuteHook(pg::restore_attribute_stats);
     FmgrInfo function;
     fmgr_info(pg::restore_attribute_stats, &function);
     return DatumGetBool(function.fn_addr(call));
@@ -120,11 +119,12 @@ bool restore(FunctionCallInfo call)
     const std::optional<Target> target = sealed_target_of(NamedArguments(call));
     if (!target)
         return call_server(call);
-    // The keys and rows have yet to come. With no row, vacuumdb --missing-stats-only analyzes.
-    if (IsBinaryUpgrade)
-        return true;
-
     const GivenValues given(call);
+    // The keys and rows have yet to come. With no row, vacuumdb --missing-stats-only analyzes the
+    // table, unless it is partitioned.
+    if (IsBinaryUpgrade)
+        return get_rel_relkind(target->table) != RELKIND_PARTITIONED_TABLE ||
+               call_server(given.call_without_values());
     const bool is_accepted = call_server(given.call_without_values());
     CommandCounterIncrement();
     return restore_sealed(*target, given) && is_accepted;
@@ -136,6 +136,17 @@ void redirect_restores(Query* query)
 {
     if (OidIsValid(pg::restore_attribute_stats))
         redirect(reinterpret_cast<Node*>(query), nullptr);
+}
+
+void refuse_direct_restore(Oid function)
+{
+    if (function == pg::restore_attribute_stats && OidIsValid(own_function()) &&
+        pg::any_relation({},
+                         [](const FormData_pg_class& row) { return keys::is_tde_heap_table(row); }))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot call pg_restore_attribute_stats() here"),
+                errdetail("It could store an encrypted table's values in the clear."),
+                errhint("Call it in a query of its own, or in a PL/pgSQL function."));
 }
 
 } // namespace tde::statistics

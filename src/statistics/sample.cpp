@@ -107,7 +107,7 @@ Sample draw_sample(Relation table, const List* members, int size)
 {
     const std::span sources(pg::allocate<Source>(list_length(members)), list_length(members));
     double all_blocks = 0;
-    for (int i = 0; Source& source : sources) {
+    for (int i = 0; Source & source : sources) {
         source = open_source(list_nth_oid(members, i++));
         all_blocks += source.blocks;
     }

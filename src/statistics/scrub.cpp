@@ -64,7 +64,8 @@ public:
         const std::pair source(row.table(), row.is_inherited());
         if (source != source_) {
             source_ = source;
-            key_ = must_be_sealed(source.first, source.second) ? key_of(source.first) : std::nullopt;
+            key_ =
+                must_be_sealed(source.first, source.second) ? key_of(source.first) : std::nullopt;
         }
         if (!key_)
             return row;
@@ -121,7 +122,8 @@ void rewrite(Catalog catalog, MemoryContext scratch)
     replace_file(oid_of(catalog));
     replace_file(relation->rd_rel->reltoastrelid);
 
-    TupleTableSlot* slot = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsMinimalTuple);
+    TupleTableSlot* slot =
+        MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsMinimalTuple);
     CatalogIndexState indexes = CatalogOpenIndexes(relation);
     while (tuplestore_gettupleslot(rows, true, false, slot)) {
         CHECK_FOR_INTERRUPTS();

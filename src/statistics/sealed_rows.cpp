@@ -1,5 +1,6 @@
 #include "tdeoutput/statistics/sealed_rows.hpp"
 
+#include "tdeoutput/core/formats/envelope_chain.hpp"
 #include "tdeoutput/keys/encrypted_tables.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/rows.hpp"
@@ -13,15 +14,14 @@ extern "C" {
 namespace tde::statistics {
 namespace {
 
-// Not the subject's OID: REINDEX CONCURRENTLY copies a row to another. No other envelope has a
-// context of this length.
-std::array<std::uint8_t, 5> context_of(Row row)
+// Not the subject's OID: REINDEX CONCURRENTLY copies a row to another.
+envelope_chain::Label label_of(Row row)
 {
-    std::array<std::uint8_t, 5> context{};
-    store(context.data(), static_cast<std::uint16_t>(row.catalog));
-    store(&context[2], row.column());
-    context[4] = row.is_inherited() ? 1 : 0;
-    return context;
+    envelope_chain::Label label{};
+    store(label.data(), static_cast<std::uint16_t>(row.catalog));
+    store(&label[2], row.column());
+    label[4] = row.is_inherited() ? 1 : 0;
+    return label;
 }
 
 bool has_sealed_slot(HeapTuple tuple)
@@ -45,31 +45,32 @@ HeapTuple carrier_in(Row row)
 Slot sealed_slot(Row real, KeyId key)
 {
     const ConstBytes plain = pg::image_of(real.tuple);
-    const std::size_t size = VARHDRSZ + plain.size() + Envelope::overhead;
-    auto* envelope = static_cast<bytea*>(palloc(size));
-    SET_VARSIZE(envelope, size);
-    const auto context = context_of(real);
+    const std::size_t size = VARHDRSZ + envelope_chain::sealed_size(plain.size());
+    auto* chain = static_cast<bytea*>(palloc(size));
+    SET_VARSIZE(chain, size);
+    const envelope_chain::Label label = label_of(real);
     Failure failure;
     Gcm* cipher = keys::KeyCache::of_backend().find(key, failure);
     if (cipher == nullptr || !attempt(failure, [&] {
-            Envelope::seal(*cipher, key, context, plain,
-                           reinterpret_cast<std::uint8_t*>(VARDATA(envelope)));
+            envelope_chain::seal(*cipher, key, label, plain,
+                                 reinterpret_cast<std::uint8_t*>(VARDATA(chain)));
         }))
         pg::raise(failure, "could not encrypt statistics");
-    Datum element = PointerGetDatum(envelope);
+    Datum element = PointerGetDatum(chain);
     return {.kind = sealed_kind,
             .values = PointerGetDatum(construct_array(&element, 1, BYTEAOID, -1, false, 'i'))};
 }
 
-std::optional<Envelope> envelope_in(const ArrayType* array)
+// Empty unless the array is as sealed_slot makes it.
+ConstBytes chain_in(const ArrayType* array)
 {
     const std::size_t start = ARR_OVERHEAD_NONULLS(1) + VARHDRSZ;
     if (ARR_ELEMTYPE(array) != BYTEAOID || ARR_NDIM(array) != 1 || ARR_HASNULL(array) ||
         VARSIZE(array) < start)
-        return std::nullopt;
+        return {};
     const ConstBytes rest = bytes_at(array, VARSIZE(array)).subspan(start);
     const std::size_t size = VARSIZE(rest.data() - VARHDRSZ) - VARHDRSZ;
-    return size <= rest.size() ? Envelope::parse(rest.first(size)) : std::nullopt;
+    return size <= rest.size() ? rest.first(size) : ConstBytes{};
 }
 
 // Leaves the first slot free.
@@ -177,20 +178,21 @@ std::optional<Row> open(Row stored)
     const std::optional<Datum> slot =
         carrier != nullptr ? Row{Catalog::columns, carrier}.field(Anum_pg_statistic_stavalues1)
                            : std::nullopt;
-    const std::optional<Envelope> envelope =
-        slot ? envelope_in(DatumGetArrayTypeP(*slot)) : std::nullopt;
+    const ConstBytes chain = slot ? chain_in(DatumGetArrayTypeP(*slot)) : ConstBytes{};
+    const std::optional<Envelope> first = Envelope::parse(chain);
+    const std::optional<std::size_t> size = envelope_chain::plain_size(chain.size());
     Failure failure;
-    Gcm* cipher = envelope ? find_cipher(envelope->key_id(), failure) : nullptr;
+    Gcm* cipher = first && size ? find_cipher(first->key_id(), failure) : nullptr;
     if (cipher == nullptr)
         return std::nullopt;
 
-    HeapTuple real =
-        pg::allocate_tuple(CurrentMemoryContext, RowImage::omitted_size + envelope->plain_size());
+    HeapTuple real = pg::allocate_tuple(CurrentMemoryContext, RowImage::omitted_size + *size);
     memset(real->t_data, 0, RowImage::omitted_size);
-    const auto context = context_of(stored);
+    const envelope_chain::Label label = label_of(stored);
     bool is_authentic = false;
-    attempt(failure,
-            [&] { is_authentic = envelope->open(*cipher, context, pg::image_of(real).data()); });
+    attempt(failure, [&] {
+        is_authentic = envelope_chain::open(*cipher, label, chain, pg::image_of(real).data());
+    });
     if (!is_authentic)
         return std::nullopt;
     if (stored.catalog == Catalog::columns)

@@ -26,10 +26,20 @@ keys::StoredKey make_key(Relation table)
 {
     const Storage owner = statistics_of(RelationGetRelid(table));
     Relation store = keys::open_key_store(keys::lock_to_add_keys);
-    const keys::StoredKey key = keys::add_key(
-        store, keys::read_principal_and_keys_of(store, owner), table, owner, KeyState::active);
+    const keys::StoredKey key = keys::add_key(store, keys::read_principal_and_keys_of(store, owner),
+                                              table, owner, KeyState::active);
     table_close(store, NoLock);
     return key;
+}
+
+// The statistics of a table that is plain again outlive the extension. The whole test scans two
+// catalogs, which is too slow for each estimate.
+bool has_key_store()
+{
+    static Oid known = InvalidOid;
+    if (!OidIsValid(known) || !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(known)))
+        known = keys::key_store_oid();
+    return OidIsValid(known);
 }
 
 } // namespace
@@ -66,6 +76,16 @@ bool retire_key(Oid table)
     return true;
 }
 
+void supersede_key(Oid table)
+{
+    Relation store = keys::open_key_store(keys::lock_to_add_keys);
+    for (keys::StoredKey& key : keys::read_principal_and_keys_of(store, statistics_of(table)))
+        if (!key.record.is_principal())
+            keys::set_status(store, key,
+                             status_after(key.record.status(), KeyEvent::new_key_takes_writes));
+    table_close(store, NoLock);
+}
+
 Gcm* find_cipher(KeyId key, Failure& failure)
 {
     static RecentFailures* failures = nullptr;
@@ -73,8 +93,7 @@ Gcm* find_cipher(KeyId key, Failure& failure)
         failures = pg::make_owned<RecentFailures>(TopMemoryContext);
     if (failures->recall(key, failure))
         return nullptr;
-    // The statistics of a table that is plain again outlive the extension.
-    if (!OidIsValid(get_relname_relid("key_store", get_namespace_oid("tde_heap", true)))) {
+    if (!has_key_store()) {
         failure.set(Cause::not_configured, "This database has no tde_heap.key_store.");
         return nullptr;
     }

@@ -14,6 +14,9 @@ namespace tde::statistics {
 bool catalogs_may_hold_values();
 bool is_mark(Row row);
 
+// The row of an encrypted table is about to be replaced by this one.
+void mark_if_old_row_is_plain(Row replacement);
+
 void seal_after_conversion(Node* statement, pg::RunCommand run);
 
 // While the mark stands, the files that VACUUM FULL replaces are overwritten too.

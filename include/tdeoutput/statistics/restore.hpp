@@ -9,4 +9,8 @@ namespace tde::statistics {
 // Before the query is planned.
 void redirect_restores(Query* query);
 
+// A function is about to be called. Some calls pass no planner, or come from a function that it
+// inlines.
+void refuse_direct_restore(Oid function);
+
 } // namespace tde::statistics

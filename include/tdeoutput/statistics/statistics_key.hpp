@@ -14,6 +14,9 @@ bool has_key(Oid table);
 // With the transaction. False if there was none.
 bool retire_key(Oid table);
 
+// In place, so that it conflicts with no ANALYZE. The key stays in use until it is retired.
+void supersede_key(Oid table);
+
 // Null with the reason in `failure`, which is also the answer for a while: a plan asks many times.
 Gcm* find_cipher(KeyId key, Failure& failure);
 
