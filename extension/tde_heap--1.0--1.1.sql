@@ -4,6 +4,23 @@ CREATE FUNCTION tde_heap.recover_rows(relation regclass) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_recover_rows';
 REVOKE ALL ON FUNCTION tde_heap.recover_rows(regclass) FROM PUBLIC;
 
+CREATE FUNCTION tde_heap.scrub_statistics() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_scrub_statistics';
+REVOKE ALL ON FUNCTION tde_heap.scrub_statistics() FROM PUBLIC;
+
+-- The library calls this in place of pg_restore_attribute_stats(), whose privileges it checks.
+CREATE FUNCTION tde_heap.restore_attribute_stats(VARIADIC "any") RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_restore_attribute_stats';
+GRANT EXECUTE ON FUNCTION tde_heap.restore_attribute_stats TO PUBLIC;
+
+-- Release 1.0 left sampled values in the catalogs' files, also those of tables that are gone. This
+-- row says so until tde_heap.scrub_statistics() has run.
+INSERT INTO pg_catalog.pg_statistic
+    SELECT 'tde_heap.key_store'::regclass, -100, false, 0, 0, 0,
+           0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
+    WHERE pg_catalog.pg_relation_size('tde_heap.key_store') > 0 AND NOT EXISTS (
+        SELECT FROM pg_catalog.pg_statistic WHERE starelid = 'tde_heap.key_store'::regclass);
+
 -- A dump carries the name of the database's principal key as this setting.
 DO $$
 DECLARE
@@ -45,6 +62,7 @@ BEGIN
             FROM unnest(member.initial) item, aclexplode(ARRAY[item])
             WHERE grantee = grantor
                 OR grantee = 0 AND member.kind = 'SCHEMA' AND privilege_type = 'USAGE'
+                OR grantee = 0 AND member.name = 'tde_heap.restore_attribute_stats("any")'
                 OR grantee = 'pg_monitor'::regrole AND privilege_type IN ('SELECT', 'EXECUTE')
                     AND member.name IN ('tde_heap.keys', 'tde_heap.stored_keys()',
                                         'tde_heap.rekey_progress', 'tde_heap.rekeyings()')

@@ -10,6 +10,82 @@ CREATE FUNCTION tdeoutput.cancel_skip(slot_name name) RETURNS boolean
 
 REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip FROM PUBLIC;
 
+CREATE OR REPLACE FUNCTION tdeoutput."check"()
+    RETURNS TABLE (finding text, object text, detail text, remedy text)
+    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH encrypted AS (
+        SELECT c.oid, p.prosrc = 'pg_tdeam_basic_handler' AS is_pg_tde, relpersistence, relpages
+        FROM pg_class c JOIN pg_am a ON a.oid = c.relam JOIN pg_proc p ON p.oid = a.amhandler
+        WHERE c.relkind IN ('r', 'm') AND c.relpersistence <> 't'
+            AND p.prosrc IN ('pg_tdeam_basic_handler', 'tdeoutput_heap_handler')
+    ), sampled AS (
+        -- A parent's statistics are drawn from the rows of its children, if they have any.
+        WITH RECURSIVE family(oid, is_pg_tde, has_rows, is_ancestor) AS (
+            SELECT oid, is_pg_tde, is_pg_tde OR relpages > 0, false FROM encrypted
+            UNION SELECT inhparent, is_pg_tde, true, true
+                  FROM pg_inherits JOIN family ON inhrelid = family.oid WHERE has_rows)
+        SELECT oid, bool_and(is_ancestor) AS is_ancestor,
+               CASE WHEN bool_or(is_pg_tde)
+                    THEN 'Convert the tables of pg_tde to tde_heap, and run ' ELSE 'Run ' END
+                   || 'SELECT tde_heap.scrub_statistics().' AS remedy
+        FROM family GROUP BY oid
+    ), allowed AS (
+        SELECT coalesce(name[1], name[2]) AS plugin
+        FROM regexp_matches(current_setting('output_plugin_libraries', true),
+                            '"([^"]*)"|([^,\s]+)', 'g') name
+    ), from_library AS (
+        SELECT * FROM tdeoutput.check_library(
+            ARRAY(SELECT oid FROM encrypted WHERE is_pg_tde AND relpersistence = 'p' ORDER BY 1))
+    )
+    TABLE from_library
+
+    UNION ALL
+    SELECT 'plugin_not_allowed', plugin, 'No slot with this plugin can be made or read.',
+           'Add it to output_plugin_libraries and reload. In ALTER SYSTEM, quote each name by itself.'
+    FROM (SELECT 'tdeoutput' FROM from_library WHERE finding = 'not_preloaded' UNION
+          SELECT plugin::text FROM pg_replication_slots WHERE database = current_database()
+          EXCEPT TABLE allowed) wanted(plugin)
+    WHERE current_setting('output_plugin_libraries', true) IS NOT NULL
+
+    UNION ALL
+    SELECT 'no_decrypt_role', name, 'No role has this name, so only superusers get decrypted rows.',
+           'Correct tdeoutput.decrypt_role, which is case-sensitive, or create the role.'
+    FROM current_setting('tdeoutput.decrypt_role', true) name
+    WHERE name <> '' AND name NOT IN (SELECT rolname FROM pg_roles)
+
+    UNION ALL
+    SELECT 'statistics_expose_columns', starelid::regclass::text,
+           format('pg_statistic holds sample values of %s in the clear.',
+                  string_agg(DISTINCT quote_ident(attname), ', ')), remedy
+    FROM pg_statistic LEFT JOIN pg_index ON indexrelid = starelid
+        JOIN sampled ON oid = coalesce(indrelid, starelid) AND (stainherit OR NOT is_ancestor)
+        JOIN pg_attribute ON attrelid = starelid AND attnum = staattnum
+    -- A first slot of this kind holds a sealed row.
+    WHERE num_nonnulls(stavalues1, stavalues2, stavalues3, stavalues4, stavalues5)
+        > (stakind1 = 21604)::int
+    GROUP BY starelid, remedy
+
+    UNION ALL
+    SELECT DISTINCT 'statistics_expose_columns', format('%s.%I', stxnamespace::regnamespace, stxname),
+           format('It holds sample values of table %s in the clear.', stxrelid::regclass), remedy
+    FROM pg_statistic_ext x JOIN pg_statistic_ext_data ON stxoid = x.oid
+        JOIN sampled ON stxrelid = sampled.oid AND (stxdinherit OR NOT is_ancestor)
+    WHERE NOT EXISTS (SELECT FROM unnest(stxdexpr) WHERE stakind1 = 21604)
+        AND (stxdmcv IS NOT NULL OR EXISTS (
+            SELECT FROM unnest(stxdexpr)
+            WHERE num_nonnulls(stavalues1, stavalues2, stavalues3, stavalues4, stavalues5) > 0))
+
+    UNION ALL
+    SELECT 'consumer_without_tls', slot_name::text,
+           format('Role %I reads decrypted rows from %s without TLS.', usename, host(client_addr)),
+           'Set ssl = on, use hostssl in pg_hba.conf, and connect with sslmode=verify-full.'
+    FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
+        JOIN pg_stat_ssl USING (pid) LEFT JOIN pg_stat_gssapi g USING (pid)
+    WHERE database = current_database() AND client_addr IS NOT NULL
+        AND NOT ssl AND g.encrypted IS NOT TRUE
+$$;
+
 -- ALTER DEFAULT PRIVILEGES gives rights on whatever a script makes. Those are among an object's
 -- initial privileges, where a later GRANT is not, and are taken back here. This must come last, and
 -- nothing above may GRANT or REVOKE on an older object: that makes all its privileges initial.

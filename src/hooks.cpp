@@ -9,6 +9,7 @@
 #include "tdeoutput/heap/default_method.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
+#include "tdeoutput/heap/sampling.hpp"
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
 #include "tdeoutput/indexes/amcheck.hpp"
@@ -23,8 +24,15 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
+#include "tdeoutput/statistics/due.hpp"
+#include "tdeoutput/statistics/plain_past.hpp"
+#include "tdeoutput/statistics/planning.hpp"
+#include "tdeoutput/statistics/resealing.hpp"
+#include "tdeoutput/statistics/restore.hpp"
 
 extern "C" {
+#include "optimizer/plancat.h"
+#include "optimizer/planner.h"
 #include "storage/ipc.h"
 }
 
@@ -37,6 +45,10 @@ ProcessUtility_hook_type next_utility = nullptr;
 object_access_hook_type next_object_access = nullptr;
 needs_fmgr_hook_type next_wants_calls = nullptr;
 fmgr_hook_type next_call = nullptr;
+planner_hook_type next_planner = nullptr;
+get_relation_info_hook_type next_relation_info = nullptr;
+get_relation_stats_hook_type next_relation_stats = nullptr;
+get_index_stats_hook_type next_index_stats = nullptr;
 
 constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
                            &decode::stats_area};
@@ -44,10 +56,16 @@ constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &
 constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area};
 
 // The outermost first. A command that the first skips takes no lock.
-constexpr std::array<pg::CommandWrapper, 6> command_wrappers{
-    keys::guard_key_store,    keys::name_key_of_template_copy,
-    heap::guard_work_tables,  heap::keep_extension_tables_plain,
-    erasure::prepare_command, indexes::watch_rebuilds};
+constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
+    keys::guard_key_store,
+    keys::name_key_of_template_copy,
+    heap::guard_work_tables,
+    heap::keep_extension_tables_plain,
+    erasure::prepare_command,
+    statistics::seal_after_conversion,
+    statistics::finish_analyze_command,
+    indexes::watch_rebuilds,
+});
 
 // Runs once every preloaded library is in, so their order does not matter.
 void on_shmem_request()
@@ -105,6 +123,8 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
 {
     if (next_object_access != nullptr)
         next_object_access(event, catalog, object, part, details);
+    if (event == OAT_FUNCTION_EXECUTE)
+        statistics::refuse_direct_restore(object);
     if (catalog != RelationRelationId || part != 0)
         return;
     if (event == OAT_POST_CREATE)
@@ -131,8 +151,39 @@ void on_call(FmgrHookEventType event, FmgrInfo* function, Datum* state)
         indexes::wrap_btree_check(function);
 }
 
+PlannedStmt* on_planner(Query* query, const char* text, int options, ParamListInfo parameters)
+{
+    PlannedStmt* plan = nullptr;
+    const auto run = [&] { plan = next_planner(query, text, options, parameters); };
+    statistics::redirect_restores(query);
+    statistics::run_planner(pg::RunCommand(&run));
+    return plan;
+}
+
+void on_relation_info(PlannerInfo* root, Oid table, bool is_parent, RelOptInfo* relation)
+{
+    if (next_relation_info != nullptr)
+        next_relation_info(root, table, is_parent, relation);
+    statistics::show_extended_statistics(*relation);
+}
+
+bool on_relation_stats(PlannerInfo* root, RangeTblEntry* table, AttrNumber column,
+                       VariableStatData* result)
+{
+    return (next_relation_stats != nullptr && next_relation_stats(root, table, column, result)) ||
+           statistics::find_for_column(root, *table, column, *result);
+}
+
+bool on_index_stats(PlannerInfo* root, Oid index, AttrNumber column, VariableStatData* result)
+{
+    return (next_index_stats != nullptr && next_index_stats(root, index, column, result)) ||
+           statistics::find_for_index(root, index, column, *result);
+}
+
 void on_transaction(XactEvent event, void* /*argument*/)
 {
+    statistics::finish_analyses(event);
+    statistics::watch_catalog_rewrites(event);
     jobs::send_requests(event);
     heap::refuse_direct_writes(event);
     if (!pg::is_preloaded)
@@ -192,6 +243,12 @@ void install_session_hooks()
     next_object_access = std::exchange(object_access_hook, on_object_access);
     next_wants_calls = std::exchange(needs_fmgr_hook, wants_calls);
     next_call = std::exchange(fmgr_hook, on_call);
+    next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
+    planner_hook = on_planner;
+    next_relation_info = std::exchange(get_relation_info_hook, on_relation_info);
+    next_relation_stats = std::exchange(get_relation_stats_hook, on_relation_stats);
+    next_index_stats = std::exchange(get_index_stats_hook, on_index_stats);
+    heap::statistics_events = {statistics::note_analysis, statistics::forget_values};
     RegisterXactCallback(on_transaction, nullptr);
     RegisterSubXactCallback(on_subtransaction, nullptr);
     if (pg::is_preloaded)

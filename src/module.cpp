@@ -14,6 +14,7 @@
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg_tde/plug_in.hpp"
 #include "tdeoutput/rekeying/job.hpp"
+#include "tdeoutput/statistics/rekeying.hpp"
 
 extern "C" {
 #include "replication/output_plugin.h"
@@ -33,6 +34,7 @@ void register_parts()
     jobs::add(keys::principal_key_check);
     jobs::add(erasure::job);
     jobs::add(rekeying::job);
+    jobs::add(statistics::rekeying_job);
     jobs::add(erasure::trash_chore);
     pg_tde::plug_in();
 }

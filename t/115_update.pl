@@ -48,7 +48,8 @@ $node->safe_psql('old', "$defaults $install_old $grants" =~ s/(FROM pg_monitor)/
 my $model = privileges('model');
 is( join(' ', $model =~ /^(\w+)\|pg_monitor\|/mg), 'check keys rekeyings slot_stats stats stored_keys',
     'pg_monitor may watch');
-is(join(' ', $model =~ /^(\w+)\|-\|(\w+)/mg), 'tde_heap USAGE tdeoutput USAGE', 'and all may name our objects');
+is(join(' ', $model =~ /^(\w+)\|-\|(\w+)/mg), 'restore_attribute_stats EXECUTE tde_heap USAGE tdeoutput USAGE',
+    "and all may name our objects, and call what stands in for a function of the server's");
 is(privileges('fresh'), $model, 'default privileges add nothing to a new installation');
 like(privileges('old'), qr/^set_principal_key\|app\|EXECUTE/m, 'control: they did to version 1.0');
 

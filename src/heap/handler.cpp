@@ -2,6 +2,7 @@
 
 #include "tdeoutput/heap/common.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
+#include "tdeoutput/heap/sampling.hpp"
 #include "tdeoutput/indexes/amcheck.hpp"
 #include "tdeoutput/indexes/of_table.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
@@ -48,8 +49,11 @@ void create_file(Relation relation, const pg::Locator* file, char persistence,
         pg::require_preloaded();
     if (!is_toast(relation))
         count_truncation(relation);
-    if (has_stored_key(relation, persistence))
+    if (has_stored_key(relation, persistence)) {
+        if (pg::file_id(*file) != pg::file_of(relation))
+            statistics_events.on_truncate(relation);
         keys::create_key(relation, pg::file_id(*file));
+    }
     (plain_heap().*pg::create_file_callback)(relation, file, persistence, freeze_xid, freeze_multi);
 }
 
@@ -57,6 +61,8 @@ void empty_file(Relation relation)
 {
     if (!is_toast(relation))
         count_truncation(relation);
+    if (has_stored_key(relation, relation->rd_rel->relpersistence))
+        statistics_events.on_truncate(relation);
     plain_heap().relation_nontransactional_truncate(relation);
 }
 

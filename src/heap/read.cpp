@@ -1,6 +1,7 @@
 // Reading: heap finds a row, and we put a decrypted copy in its place in the same slot.
 
 #include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/sampling.hpp"
 #include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/pages.hpp"
@@ -118,17 +119,21 @@ bool scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot* slot
     return found;
 }
 
-bool analyze_next(TableScanDesc scan, TransactionId oldest_xmin, double* live_rows,
-                  double* dead_rows, TupleTableSlot* slot)
+TableScanDesc begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
+                         ParallelTableScanDesc parallel, uint32 flags)
 {
-    if (!plain_heap().scan_analyze_next_tuple(scan, oldest_xmin, live_rows, dead_rows, slot))
-        return false;
-    // heap keeps the page locked from one row to the next.
-    const Buffer buffer = reinterpret_cast<HeapScanDesc>(scan)->rs_cbuf;
-    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-    open_slot(/*found=*/true, scan->rs_rd, slot);
-    LockBuffer(buffer, BUFFER_LOCK_SHARE);
-    return true;
+    if ((flags & SO_TYPE_ANALYZE) != 0)
+        statistics_events.on_analyze(relation);
+    return heap_beginscan(relation, snapshot, key_count, keys, parallel, flags);
+}
+
+// The server counts the rows and gets none, so it has no value to put into its catalogs.
+bool count_sampled_rows(TableScanDesc scan, TransactionId oldest_xmin, double* live_rows,
+                        double* dead_rows, TupleTableSlot* slot)
+{
+    while (plain_heap().scan_analyze_next_tuple(scan, oldest_xmin, live_rows, dead_rows, slot)) {
+    }
+    return false;
 }
 
 bool fetch_from_index(IndexFetchTableData* scan, ItemPointer position, Snapshot snapshot,
@@ -250,13 +255,23 @@ HeapTuple read_row(Relation relation, ItemPointerData position)
     return row;
 }
 
+void open_sampled_row(TableScanDesc scan, TupleTableSlot* slot)
+{
+    // heap keeps the page locked from one row to the next.
+    const Buffer buffer = reinterpret_cast<HeapScanDesc>(scan)->rs_cbuf;
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    open_slot(/*found=*/true, scan->rs_rd, slot);
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+}
+
 void add_reading(TableAmRoutine& routine)
 {
+    routine.scan_begin = begin_scan;
     routine.scan_getnextslot = scan_next;
     routine.scan_getnextslot_tidrange = scan_and_open<&TableAmRoutine::scan_getnextslot_tidrange>;
     routine.scan_bitmap_next_tuple = scan_and_open<&TableAmRoutine::scan_bitmap_next_tuple>;
     routine.scan_sample_next_tuple = scan_and_open<&TableAmRoutine::scan_sample_next_tuple>;
-    routine.scan_analyze_next_tuple = analyze_next;
+    routine.scan_analyze_next_tuple = count_sampled_rows;
     routine.index_fetch_tuple = fetch_from_index;
     routine.tuple_fetch_row_version = fetch_version;
     routine.tuple_lock = lock_row;

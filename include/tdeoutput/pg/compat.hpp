@@ -8,18 +8,24 @@
 #endif
 
 extern "C" {
+#include "access/multixact.h"
 #include "access/nbtree.h"
 #include "access/toast_internals.h"
 #include "catalog/index.h"
+#include "catalog/pg_proc.h"
 #include "commands/cluster.h"
 #include "commands/tablecmds.h"
+#include "commands/vacuum.h"
+#include "nodes/nodeFuncs.h"
 #include "replication/message.h"
 #include "replication/slot.h"
 #include "storage/smgr.h"
 #include "utils/acl.h"
 #include "utils/guc_tables.h"
+#include "utils/sampling.h"
 #include "utils/sortsupport.h"
 #if PG_VERSION_NUM >= 160000
+#include "nodes/miscnodes.h"
 #include "utils/relfilenumbermap.h"
 #else
 #include "utils/relfilenodemap.h"
@@ -118,15 +124,21 @@ inline bool is_failover_slot([[maybe_unused]] const ReplicationSlot& slot)
 #endif
 }
 
-inline bool has_locked_exclusively(Oid relation)
+// In just that mode.
+inline bool has_locked(Oid relation, LOCKMODE mode)
 {
     LOCKTAG tag;
     SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
 #if PG_VERSION_NUM >= 170000
-    return LockHeldByMe(&tag, AccessExclusiveLock, false);
+    return LockHeldByMe(&tag, mode, false);
 #else
-    return LockHeldByMe(&tag, AccessExclusiveLock);
+    return LockHeldByMe(&tag, mode);
 #endif
+}
+
+inline bool has_locked_exclusively(Oid relation)
+{
+    return has_locked(relation, AccessExclusiveLock);
 }
 
 inline constexpr bool has_decoding_on_standbys = PG_VERSION_NUM >= 160000;
@@ -316,6 +328,140 @@ void estimate_parallel_scans_with([[maybe_unused]] IndexAmRoutine& routine)
     routine.amestimateparallelscan = [](Relation index, int keys, int order_keys) {
         return btestimateparallelscan(stored_form_of(index), keys, order_keys);
     };
+#endif
+}
+
+// Planner statistics
+
+// `column` is null for an expression of a statistics object.
+inline void set_statistics_target(VacAttrStats& stats,
+                                  [[maybe_unused]] const FormData_pg_attribute* column, int target)
+{
+#if PG_VERSION_NUM >= 170000
+    stats.attstattarget = target;
+#else
+    stats.attr = static_cast<Form_pg_attribute>(palloc0(sizeof(FormData_pg_attribute)));
+    stats.attr->atttypid = stats.attrtypid;
+    if (column != nullptr)
+        memcpy(stats.attr, column, ATTRIBUTE_FIXED_PART_SIZE);
+    stats.attr->attstattarget = static_cast<int16>(target);
+#endif
+}
+
+inline bool is_virtual([[maybe_unused]] const FormData_pg_attribute& column)
+{
+#if PG_VERSION_NUM >= 180000
+    return column.attgenerated == ATTRIBUTE_GENERATED_VIRTUAL;
+#else
+    return false;
+#endif
+}
+
+// Also checks for interrupts.
+inline void analyze_delay_point()
+{
+#if PG_VERSION_NUM >= 180000
+    vacuum_delay_point(/*is_analyze=*/true);
+#else
+    vacuum_delay_point();
+#endif
+}
+
+// As the server's maintenance commands do.
+inline void restrict_search_path()
+{
+#if PG_VERSION_NUM >= 170000
+    RestrictSearchPath();
+#endif
+}
+
+// Moves an ANALYZE scan to each block that the sampler picks, reading ahead, and calls `visit`.
+template <typename Visit>
+void for_each_sampled_block(TableScanDesc scan, BlockSamplerData& sampler,
+                            BufferAccessStrategy strategy, const Visit& visit)
+{
+#if PG_VERSION_NUM >= 170000
+    const auto next_block = [](ReadStream*, void* state, void*) {
+        auto* blocks = static_cast<BlockSampler>(state);
+        return BlockSampler_HasMore(blocks) ? BlockSampler_Next(blocks) : InvalidBlockNumber;
+    };
+    ReadStream* stream = read_stream_begin_relation(READ_STREAM_MAINTENANCE, strategy, scan->rs_rd,
+                                                    MAIN_FORKNUM, next_block, &sampler, 0);
+    while (table_scan_analyze_next_block(scan, stream))
+        visit();
+    read_stream_end(stream);
+#else
+    for (BlockSamplerData ahead = sampler; BlockSampler_HasMore(&sampler);) {
+        while (ahead.m < sampler.m + maintenance_io_concurrency && BlockSampler_HasMore(&ahead))
+            PrefetchBuffer(scan->rs_rd, MAIN_FORKNUM, BlockSampler_Next(&ahead));
+        if (table_scan_analyze_next_block(scan, BlockSampler_Next(&sampler), strategy))
+            visit();
+    }
+#endif
+}
+
+inline void set_index_row_count(Relation index, double rows)
+{
+    vac_update_relstats(index, RelationGetNumberOfBlocks(index), rows, 0,
+#if PG_VERSION_NUM >= 180000
+                        0,
+#endif
+                        false, InvalidTransactionId, InvalidMultiXactId, nullptr, nullptr,
+                        /*in_outer_xact=*/true);
+}
+
+#if PG_VERSION_NUM >= 180000
+inline constexpr Oid restore_attribute_stats = F_PG_RESTORE_ATTRIBUTE_STATS;
+#else
+inline constexpr Oid restore_attribute_stats = InvalidOid;
+#endif
+
+inline bool may_execute(Oid function)
+{
+#if PG_VERSION_NUM >= 160000
+    return object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+#else
+    return pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+#endif
+}
+
+// Nothing if the text is no array of that type. Before 16 that is an error.
+inline std::optional<Datum> read_array(const char* text, Oid element, int32 modifier)
+{
+#if PG_VERSION_NUM >= 160000
+    FmgrInfo input;
+    fmgr_info(F_ARRAY_IN, &input);
+    ErrorSaveContext errors{};
+    errors.type = T_ErrorSaveContext;
+    Datum array = 0;
+    if (!InputFunctionCallSafe(&input, pstrdup(text), element, modifier,
+                               reinterpret_cast<Node*>(&errors), &array))
+        return std::nullopt;
+    return array;
+#else
+    return OidInputFunctionCall(F_ARRAY_IN, pstrdup(text), element, modifier);
+#endif
+}
+
+// Calls `visit` for each child of a query or an expression.
+inline bool walk_children(Node* node, bool (*visit)(Node*, void*))
+{
+#if PG_VERSION_NUM >= 160000
+    const auto walker = visit;
+#else
+    const auto walker = reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(visit));
+#endif
+    return IsA(node, Query) ? query_tree_walker(reinterpret_cast<Query*>(node), walker, nullptr, 0)
+                            : expression_tree_walker(node, walker, nullptr);
+}
+
+// As TRUNCATE does, for this relation alone.
+inline void give_empty_file(Relation relation)
+{
+#if PG_VERSION_NUM >= 160000
+    RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
+#else
+    RelationSetNewRelfilenode(relation, relation->rd_rel->relpersistence);
 #endif
 }
 
