@@ -182,7 +182,7 @@ bool on_index_stats(PlannerInfo* root, Oid index, AttrNumber column, VariableSta
 
 void on_transaction(XactEvent event, void* /*argument*/)
 {
-    statistics::finish_analyses(event);
+    statistics::forget_due_tables();
     statistics::watch_catalog_rewrites(event);
     jobs::send_requests(event);
     heap::refuse_direct_writes(event);

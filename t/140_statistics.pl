@@ -197,6 +197,40 @@ SQL
     is($node->safe_psql('db', "SELECT correlation FROM pg_stats WHERE (tablename, attname) = ('large', 'id')"), 1, 'in order');
 };
 
+# postgres_fdw fails a transaction that uses it after its own callback for the commit.
+subtest 'foreign tables' => sub {
+    $node->safe_psql($_, <<"SQL") for qw(db plain);
+CREATE EXTENSION postgres_fdw;
+CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw
+    OPTIONS (host '${\ $node->host}', port '${\ $node->port}', dbname '$_');
+CREATE USER MAPPING FOR CURRENT_USER SERVER itself;
+CREATE TABLE remote USING heap AS SELECT 2 AS shard, 'open' || g % 3 AS kind FROM generate_series(1, 90) g;
+CREATE TABLE sharded (shard int, kind text) PARTITION BY LIST (shard);
+CREATE TABLE near PARTITION OF sharded FOR VALUES IN (1);
+CREATE FOREIGN TABLE far PARTITION OF sharded DEFAULT SERVER itself OPTIONS (table_name 'remote');
+INSERT INTO near SELECT 1, kind FROM t WHERE id < 200;
+ANALYZE sharded;
+SQL
+    same_estimates($node, 'SELECT * FROM sharded a JOIN sharded b USING (kind)', 'a partition is sampled');
+
+    $node->safe_psql('db', <<'SQL');
+CREATE FUNCTION try_to_close() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ours refcursor = '<tde_heap analyze>';
+BEGIN
+    CLOSE ours;
+EXCEPTION WHEN invalid_cursor_state THEN
+END $$;
+CREATE FUNCTION ask(int) RETURNS bigint LANGUAGE sql IMMUTABLE
+    AS 'SELECT public.try_to_close(); SELECT count(*) FROM public.far';
+CREATE TABLE asking AS SELECT 1 AS n;
+CREATE STATISTICS asked ON ask(n) FROM asking;
+SQL
+    is($node->safe_psql('db', "VACUUM ANALYZE asking; SELECT n_distinct FROM pg_stats_ext_exprs WHERE tablename = 'asking'"),
+        -1, 'an expression may read one, and cannot close the portal that runs it');
+    $node->safe_psql('db', 'DROP TABLE asking');
+};
+
 on_both($node, 'ANALYZE');
 my $standby = new_standby('standby', $node);
 same_estimates($standby, $queries, 'on a standby');

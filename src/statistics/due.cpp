@@ -5,6 +5,10 @@
 #include "tdeoutput/statistics/analyze.hpp"
 #include "tdeoutput/statistics/ancestors.hpp"
 
+extern "C" {
+#include "utils/portal.h"
+}
+
 namespace tde::statistics {
 namespace {
 
@@ -53,6 +57,28 @@ void analyze_due_tables()
         analyze(lfirst_oid(cell), columns_named_for(lfirst_oid(cell)));
 }
 
+// An abort drops portals too. While this one is active, no expression can close it.
+void on_portal_drop(Portal portal)
+{
+    if (!IsTransactionState())
+        return;
+    portal->status = PORTAL_ACTIVE;
+    pg::run_finally(analyze_due_tables, [&] { portal->status = PORTAL_DONE; });
+}
+
+// A commit drops its portals while it still lets users' code run. A transaction callback would be
+// too late: postgres_fdw, used after its own callback, brings the server down.
+void analyze_before_commit()
+{
+    constexpr const char* name = "<tde_heap analyze>";
+    if (const PortalData* known = GetPortalByName(name);
+        known != nullptr && known->cleanup == on_portal_drop)
+        return;
+    Portal portal = CreatePortal(name, /*allowDup=*/false, /*dupSilent=*/false);
+    portal->visible = false;
+    portal->cleanup = on_portal_drop;
+}
+
 } // namespace
 
 void note_analysis(Relation table)
@@ -61,6 +87,7 @@ void note_analysis(Relation table)
     MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
     due_tables = list_concat_unique_oid(due_tables, targets);
     MemoryContextSwitchTo(previous);
+    analyze_before_commit();
 }
 
 void finish_analyze_command(Node* statement, pg::RunCommand run)
@@ -88,12 +115,9 @@ void finish_analyze_command(Node* statement, pg::RunCommand run)
         });
 }
 
-void finish_analyses(XactEvent event)
+void forget_due_tables()
 {
-    if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-        analyze_due_tables();
-    else
-        due_tables = NIL;
+    due_tables = NIL;
 }
 
 } // namespace tde::statistics

@@ -13,6 +13,8 @@ namespace tde::statistics {
 void note_analysis(Relation table);
 
 void finish_analyze_command(Node* statement, pg::RunCommand run);
-void finish_analyses(XactEvent event);
+
+// At the end of a transaction.
+void forget_due_tables();
 
 } // namespace tde::statistics
