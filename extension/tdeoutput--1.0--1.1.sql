@@ -15,16 +15,22 @@ CREATE OR REPLACE FUNCTION tdeoutput."check"()
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
     WITH encrypted AS (
-        SELECT c.oid, p.prosrc = 'pg_tdeam_basic_handler' AS is_pg_tde, relpersistence, relpages
+        SELECT c.oid, p.prosrc = 'pg_tdeam_basic_handler' AS is_pg_tde, relpersistence
         FROM pg_class c JOIN pg_am a ON a.oid = c.relam JOIN pg_proc p ON p.oid = a.amhandler
         WHERE c.relkind IN ('r', 'm') AND c.relpersistence <> 't'
             AND p.prosrc IN ('pg_tdeam_basic_handler', 'tdeoutput_heap_handler')
+    ), from_library AS (
+        SELECT * FROM tdeoutput.check_library(
+            ARRAY(SELECT oid FROM encrypted WHERE is_pg_tde AND relpersistence = 'p' ORDER BY 1))
     ), sampled AS (
-        -- A parent's statistics are drawn from the rows of its children, if they have any.
-        WITH RECURSIVE family(oid, is_pg_tde, has_rows, is_ancestor) AS (
-            SELECT oid, is_pg_tde, is_pg_tde OR relpages > 0, false FROM encrypted
+        -- A parent's statistics are drawn from the rows of its children. Those of a tde_heap child
+        -- reached it in the clear only in the past that the library reports.
+        WITH RECURSIVE family(oid, is_pg_tde, exposes_parent, is_ancestor) AS (
+            SELECT oid, is_pg_tde, is_pg_tde OR EXISTS (
+                SELECT FROM from_library WHERE finding = 'statistics_expose_columns'), false
+            FROM encrypted
             UNION SELECT inhparent, is_pg_tde, true, true
-                  FROM pg_inherits JOIN family ON inhrelid = family.oid WHERE has_rows)
+                  FROM pg_inherits JOIN family ON inhrelid = family.oid WHERE exposes_parent)
         SELECT oid, bool_and(is_ancestor) AS is_ancestor,
                CASE WHEN bool_or(is_pg_tde)
                     THEN 'Convert the tables of pg_tde to tde_heap, and run ' ELSE 'Run ' END
@@ -34,9 +40,6 @@ AS $$
         SELECT coalesce(name[1], name[2]) AS plugin
         FROM regexp_matches(current_setting('output_plugin_libraries', true),
                             '"([^"]*)"|([^,\s]+)', 'g') name
-    ), from_library AS (
-        SELECT * FROM tdeoutput.check_library(
-            ARRAY(SELECT oid FROM encrypted WHERE is_pg_tde AND relpersistence = 'p' ORDER BY 1))
     )
     TABLE from_library
 

@@ -64,6 +64,18 @@ SQL
 sql('CREATE TABLE fresh (id int) USING heap; ALTER TABLE fresh SET ACCESS METHOD tde_heap');
 is(sql($findings), '', 'converting a table that was never analyzed leaves nothing');
 
+sql(<<'SQL');
+CREATE TABLE growing (id int) PARTITION BY RANGE (id);
+CREATE TABLE earlier PARTITION OF growing FOR VALUES FROM (1) TO (100) USING heap;
+INSERT INTO growing SELECT generate_series(1, 99);
+ANALYZE growing;
+CREATE TABLE newer PARTITION OF growing DEFAULT;
+INSERT INTO growing VALUES (100);
+ANALYZE newer;
+SQL
+is(sql($findings), '', "nor does a parent's sample that predates its encrypted partition");
+sql('DROP TABLE growing');
+
 # It holds the catalogs' dead rows back.
 my $slot = Slot->create($node, 'db', 'test_decoding');
 sql('ALTER TABLE t SET ACCESS METHOD tde_heap; VACUUM t');
