@@ -11,7 +11,7 @@ SELECT digest('TABLE t'), toast_values('t');
 CREATE STATISTICS pairs (ndistinct) ON n, (id % 3) FROM t;
 CREATE INDEX by_initial ON t (left(word, 1), id DESC);
 ANALYZE t;
-SELECT attname, null_frac, avg_width, n_distinct, most_common_vals, md5(histogram_bounds::text)
+SELECT attname, null_frac, avg_width, n_distinct
     FROM pg_stats WHERE tablename IN ('t', 'by_initial') ORDER BY attname;
 SELECT n_distinct FROM pg_stats_ext WHERE statistics_name = 'pairs';
 

@@ -47,6 +47,9 @@ sub in_data_directory { return scalar @{ files_with_marker($node, 'db', '.') } }
 sql('ALTER DATABASE db SET temp_tablespaces = encrypted');
 like(sql($findings), qr{\A"base/pgsql_tmp": .* ignore temp_tablespaces}, 'it warns of temp_tablespaces');
 ok(during($spills{$_}, \&in_data_directory), "control: $_ ignores that") for sort keys %spills;
+my (undef, undef, $log) = $node->psql('db',
+    'SET log_temp_files = 0; SET client_min_messages = log; UPDATE t SET name = name RETURNING name');
+like($log, qr{temporary file: path "base/pgsql_tmp/}, 'and so does RETURNING');
 sql('ALTER DATABASE db RESET temp_tablespaces');
 like(during($spills{'a held cursor'}, sub { sql($findings) }), qr{\A"base/pgsql_tmp": It holds}, 'it says where files are');
 

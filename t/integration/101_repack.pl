@@ -26,7 +26,7 @@ CREATE EXTENSION pg_repack;
 CREATE PUBLICATION of_t FOR TABLE t;
 ALTER DATABASE db SET default_table_access_method = heap;
 INSERT INTO t (note, large) SELECT 'SEC' || 'RET', noise(g::text, g % 10 * 15) FROM generate_series(1, 2000) g;
-ALTER TABLE t DROP gone, ALTER note SET STATISTICS 0;
+ALTER TABLE t DROP gone;
 SQL
 $subscriber->safe_psql('db', <<"SQL");
 ALTER TABLE t DROP gone;
@@ -75,7 +75,8 @@ finish_rekeying($publisher, 'db');
 ok(is_erased($publisher, 'db'), 'the keys of the old files and of the logs are erased');
 $publisher->wait_for_catchup('copy');
 is(contents($publisher, 'db'), contents($subscriber, 'db'), 'the table is tde_heap, and has every row');
-is(secret_files(), 0, 'no plaintext reached a table or WAL');
+is($publisher->safe_psql('db', "SELECT count(*) FROM pg_stats WHERE tablename = 't'"), 3, 'it has been analyzed');
+is(secret_files(), 0, 'no plaintext reached a table, a catalog or WAL');
 
 $publisher->safe_psql('db', 'CREATE TABLE control USING heap AS SELECT id, note FROM t');
 ok(secret_files(), 'control: that of a heap copy is found');
