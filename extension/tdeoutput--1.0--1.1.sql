@@ -8,7 +8,11 @@ CREATE FUNCTION tdeoutput.skip_undecodable(slot_name name, relation regclass DEF
 CREATE FUNCTION tdeoutput.cancel_skip(slot_name name) RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'tdeoutput_cancel_skip';
 
-REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip FROM PUBLIC;
+CREATE FUNCTION tdeoutput.index_is_sealed(index regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tdeoutput_index_is_sealed';
+
+REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip, tdeoutput.index_is_sealed
+    FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION tdeoutput."check"()
     RETURNS TABLE (finding text, object text, detail text, remedy text)
@@ -56,6 +60,21 @@ AS $$
            'Correct tdeoutput.decrypt_role, which is case-sensitive, or create the role.'
     FROM current_setting('tdeoutput.decrypt_role', true) name
     WHERE name <> '' AND name NOT IN (SELECT rolname FROM pg_roles)
+
+    UNION ALL
+    SELECT 'index_exposes_columns', indexrelid::regclass::text,
+           format('It holds %s of table %s in the clear.',
+                  (SELECT string_agg(pg_get_indexdef(indexrelid, n, true), ', ' ORDER BY n)
+                   FROM generate_series(1, indnatts) n),
+                  indrelid::regclass),
+           CASE WHEN amname <> 'btree' THEN 'If those values are secret, use a B-tree instead.'
+                WHEN is_pg_tde THEN 'Convert the table to tde_heap, which seals its B-trees.'
+                ELSE format('Run REINDEX INDEX %s%s.',
+                            CASE WHEN NOT indisexclusion THEN 'CONCURRENTLY ' END, indexrelid::regclass)
+           END
+    FROM pg_index JOIN encrypted ON indrelid = encrypted.oid
+        JOIN pg_class i ON i.oid = indexrelid JOIN pg_am a ON a.oid = i.relam
+    WHERE CASE WHEN encrypted.oid = indrelid THEN NOT tdeoutput.index_is_sealed(indexrelid) END
 
     UNION ALL
     SELECT 'statistics_expose_columns', starelid::regclass::text,
