@@ -3,7 +3,6 @@
 CREATE EXTENSION citext;
 CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
 CREATE TYPE pair AS (n int, word text);
-CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE TABLE t (id int PRIMARY KEY, few smallint, big bigint, flag bool, letter "char", word text,
                 padded char(6), label name, loose citext, amount numeric, ratio float8, day date,
                 at timestamptz, span interval, token uuid, feeling mood, tags int[], twin pair,
@@ -29,8 +28,7 @@ SELECT format('CREATE INDEX ON t (%I)', attname) FROM columns \gexec
 \set ECHO all
 CREATE INDEX mixed ON t (few DESC NULLS LAST, word NULLS FIRST, id DESC) INCLUDE (token, amount);
 CREATE INDEX patterns ON t (word text_pattern_ops) WHERE flag;
-CREATE INDEX linguistic ON t ((loose::text) COLLATE "en-x-icu", id);
-CREATE INDEX caseless ON t ((loose::text) COLLATE folded);
+CREATE INDEX expression ON t ((loose::text) COLLATE "POSIX", id);
 INSERT INTO t SELECT * FROM later ORDER BY token;
 VACUUM ANALYZE t;
 SELECT checked_btrees('t');
@@ -59,8 +57,8 @@ INSERT INTO conditions (condition) VALUES
     ('big < -49000 AND big < -48000::int'), ('ratio = 0'), ('ratio > 400::real'), ('amount = 2.5'),
     ('span = ''48 h'''), ('day >= timestamp ''2001-03-01 12:00'' AND day < date ''2001-04-01'''),
     ('at < date ''2001-01-09'''), ('label = ''n17''::text'), ('word = ''c4ca''::name'),
-    ('padded = ''c   '''), ('loose = ''AB7'''), ('loose::text = ''AB7'' COLLATE folded'),
-    ('loose::text > ''ab38'' COLLATE "en-x-icu"'), ('word LIKE ''c4%'' AND flag'),
+    ('padded = ''c   '''), ('loose = ''AB7'''),
+    ('loose::text > ''aB38'' COLLATE "POSIX"'), ('word LIKE ''c4%'' AND flag'),
     ('word ^@ ''e'''), ('net << ''10.0.1.0/28'''), ('word = '''''), ('word IS NULL'),
     ('few IS NOT NULL AND few < 1'), ('few IS NULL AND word IS NULL'), ('flag IS NULL'),
     ('id IN (5, 2999, 5, 4000, NULL, -1)'), ('id = ANY (''{9,8,7000000000}''::bigint[])'),
@@ -69,7 +67,7 @@ INSERT INTO conditions (condition) VALUES
     ('id IN (1, 20, 300) AND id > 2::smallint'), ('id = ANY (ARRAY(SELECT id * 3 FROM later))'),
     ('few IN (6, 1) AND word IN (''c'', '''', ''e4'', ''zz'')'), ('few IN (2, 5) AND word > ''e'''),
     ('feeling IN (''glad'', ''sad'')'), ('token IN (md5(''1'')::uuid, md5(''77'')::uuid)'),
-    ('(loose::text COLLATE "en-x-icu", id) > (''aB9'', 2000::bigint)'),
+    ('(loose::text COLLATE "POSIX", id) > (''aB9'', 2000::bigint)'),
     ('(few, id) < (1, 500)'), ('few = 2 AND (word, id) >= (''f'', NULL)'),
     ('twin > (8, ''w1'')::pair'), ('tags = ''{1,NULL}'''), ('doc >= ''{"k": 24}'''),
     ('large = repeat(''51x'', 3000)'), ('large = (SELECT large FROM t WHERE id = 100)'),
@@ -90,7 +88,6 @@ SELECT ordered('SELECT few, word, id, token, amount FROM t
                 ORDER BY few DESC NULLS LAST, word NULLS FIRST, id DESC', 'Index Only Scan');
 SELECT ordered('SELECT few, word, id FROM t WHERE few IN (0, 6, 4) AND word < ''3''
                 ORDER BY few NULLS FIRST, word DESC NULLS LAST, id', 'Backward');
-SELECT ordered('SELECT loose::text, id FROM t ORDER BY loose::text COLLATE "en-x-icu", id', 'linguistic');
 CREATE TABLE grid AS SELECT nullif(g % 5, 4) AS a, 'b' || g % 3 AS b, g / 15 AS c FROM generate_series(1, 6000) g;
 CREATE INDEX ON grid (a, b DESC, c);
 VACUUM ANALYZE grid;

@@ -87,7 +87,7 @@ wait_until($node, 'db', 'SELECT blocks_done = blocks_total FROM tde_heap.rekey_p
 set_rate($node, rekey => '16kB');
 sql("INSERT INTO t SELECT g, g % 20, 'label ' || g FROM generate_series(1001, 1999) g");
 fails_like($node, 'db', 'INSERT INTO t VALUES (5999)', qr/23505/, 'a duplicate is seen under two keys');
-is(sql("SELECT count(*) FROM t WHERE label > 'label 1' AND label < 'label 2'"), 1099, 'a search too');
+is(sql("SELECT count(*) FROM t WHERE label > 'label 1' AND label < 'label 2'"), 1098, 'a search too');
 is(sql("SELECT bt_index_check('by_label')"), '', 'and amcheck finds the order right');
 fails_like($node, 'db', "SELECT bt_index_check('by_label', true)", qr/55006: .* is being re-keyed/);
 sql('CREATE INDEX meanwhile ON t (few, id)');

@@ -31,7 +31,7 @@ CREATE TABLE plain (LIKE t) USING heap;
 CREATE INDEX plain_tags ON plain USING gin (tags);
 CREATE TABLE parted (LIKE t) PARTITION BY LIST (id);
 CREATE INDEX ON parted USING gin (tags);
-CREATE MATERIALIZED VIEW summary AS TABLE t;
+CREATE MATERIALIZED VIEW summary AS SELECT text 'one' AS word;
 CREATE ROLE owner;
 ALTER TABLE t OWNER TO owner;
 GRANT CREATE ON SCHEMA public TO owner;
@@ -77,7 +77,7 @@ for my $command ('REINDEX TABLE t', 'REINDEX INDEX CONCURRENTLY by_tags', 'VACUU
     sql($command);
     is(exposed() . sql("SELECT word FROM t WHERE tags @> '{1}'"), "${listed}one", "they survive $command");
 }
-sql('DROP TABLE t, plain CASCADE');
+sql('DROP TABLE t, plain');
 
 sql('CREATE TABLE t (id int, word text)');
 create_plain_btree($node, $_, 't', 'word') for qw(at_once concurrently_);

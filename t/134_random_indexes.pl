@@ -16,6 +16,7 @@ my $seed = $ENV{TDEOUTPUT_SEED} // 1;
 my $node = encrypted_node('random', conf => <<'CONF');
 wal_consistency_checking = btree
 tde_heap.rekey_rate = 4MB
+wal_keep_size = 1GB
 jit = off
 CONF
 my $standby = new_standby('standby', $node, conf => 'max_standby_streaming_delay = -1');

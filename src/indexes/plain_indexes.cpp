@@ -13,16 +13,21 @@ namespace tde::indexes {
 namespace {
 
 bool allows_plain_indexes = false;
-bool is_rebuilding = false;
+
+// Which of the indexes that the current command makes take the place of old ones.
+enum class Rebuilt : std::uint8_t { none, internal_ones, all };
+Rebuilt rebuilt = Rebuilt::none;
 
 // ATTACH PARTITION stands alone in its statement. Its new indexes are internal, but replace none.
-bool rebuilds_indexes(const Node* statement)
+Rebuilt rebuilt_by(const Node* statement)
 {
     if (!IsA(statement, AlterTableStmt))
-        return IsA(statement, ReindexStmt);
+        return IsA(statement, ReindexStmt) ? Rebuilt::all : Rebuilt::none;
     const List* commands = reinterpret_cast<const AlterTableStmt*>(statement)->cmds;
-    return commands != NIL &&
-           static_cast<const AlterTableCmd*>(linitial(commands))->subtype != AT_AttachPartition;
+    return commands != NIL && static_cast<const AlterTableCmd*>(linitial(commands))->subtype !=
+                                  AT_AttachPartition
+               ? Rebuilt::internal_ones
+               : Rebuilt::none;
 }
 
 // Numbered as pull_varattnos does.
@@ -126,14 +131,14 @@ void define_settings()
 
 void watch_rebuilds(Node* statement, pg::RunCommand run)
 {
-    const bool outer = std::exchange(is_rebuilding, rebuilds_indexes(statement));
+    const Rebuilt outer = std::exchange(rebuilt, rebuilt_by(statement));
     PG_TRY();
     {
         run();
     }
     PG_FINALLY();
     {
-        is_rebuilding = outer;
+        rebuilt = outer;
     }
     PG_END_TRY();
 }
@@ -149,8 +154,9 @@ void refuse_new_plain_indexes(Oid relation, bool is_internal)
     memcpy(&row, created->rd_rel, CLASS_TUPLE_SIZE);
     RelationClose(created);
 
-    if (row.relkind == RELKIND_INDEX && row.relam != BTREE_AM_OID &&
-        !(is_internal && is_rebuilding))
+    const bool is_rebuilt =
+        rebuilt == Rebuilt::all || (rebuilt == Rebuilt::internal_ones && is_internal);
+    if (row.relkind == RELKIND_INDEX && row.relam != BTREE_AM_OID && !is_rebuilt)
         examine_new_index(relation);
     else if (OidIsValid(row.relrewrite) && keys::is_tde_heap_table(row) &&
              !keys::is_tde_heap_table(row.relrewrite))

@@ -1,11 +1,13 @@
 CREATE EXTENSION amcheck;
-CREATE TABLE t (id int PRIMARY KEY, few smallint, word text, amount numeric);
+CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2-kn', deterministic = false);
+CREATE TABLE t (id int PRIMARY KEY, few smallint, word text COLLATE caseless, amount numeric);
 CREATE INDEX by_word ON t (word DESC NULLS LAST);
 CREATE INDEX by_few ON t (few, amount DESC) INCLUDE (id);
 CREATE INDEX by_expression ON t (length(word), id) WHERE few > 2;
 
 CREATE FUNCTION word(seed int) RETURNS text LANGUAGE sql IMMUTABLE
-    RETURN nullif(left(repeat(md5((seed % 1500)::text), 8), (ARRAY[0, 3, 7, 8, 30, 250])[seed % 6 + 1]), '');
+    RETURN nullif(left(repeat(translate(md5((seed % 1500)::text), left('abc', seed % 7), 'ABC'), 8),
+                       (ARRAY[0, 3, 7, 8, 30, 250])[seed % 6 + 1]), '');
 
 CREATE FUNCTION compare(seed int) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
