@@ -76,6 +76,7 @@ void analyze_before_commit()
         return;
     Portal portal = CreatePortal(name, /*allowDup=*/false, /*dupSilent=*/false);
     portal->visible = false;
+    portal->status = PORTAL_DONE; // some releases refuse to drop a new one
     portal->cleanup = on_portal_drop;
 }
 
