@@ -2,7 +2,7 @@
 
 import sys
 
-from . import chart, decoding, latency, options, scaling, space, tables
+from . import chart, decoding, indexes, latency, options, scaling, space, tables
 from .cluster import ENCRYPTED, BenchError
 from .report import Report
 
@@ -11,6 +11,7 @@ SECTIONS = {
     "latency": (list(latency.WORKLOADS), latency.measure),
     "scaling": (list(scaling.WORKLOADS), scaling.measure),
     "tables": (list(tables.WORKLOADS), tables.measure),
+    "indexes": (list(indexes.WORKLOADS), indexes.measure),
     "rekeying": (["beside_rekeying"], tables.measure_rekeying),
     "space": (list(space.WORKLOADS), space.measure),
 }

@@ -1,5 +1,7 @@
 -- A sealed B-tree gives heap's answers, for every kind of key and scan.
 \i test/heap_setup.sql
+ALTER DATABASE heap_test SET jit = off;
+\connect
 CREATE EXTENSION citext;
 CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
 CREATE TYPE pair AS (n int, word text);
@@ -56,7 +58,7 @@ INSERT INTO conditions (condition) VALUES
     ('id = 7 AND id = 8::bigint'), ('id >= 7 AND id = 8::bigint AND id < 9::smallint'),
     ('big < -49000 AND big < -48000::int'), ('ratio = 0'), ('ratio > 400::real'), ('amount = 2.5'),
     ('span = ''48 h'''), ('day >= timestamp ''2001-03-01 12:00'' AND day < date ''2001-04-01'''),
-    ('at < date ''2001-01-09'''), ('label = ''n17''::text'), ('word = ''c4ca''::name'),
+    ('at < date ''2001-01-09'''), ('label = ''n17''::text'), ('word = ''c''::name'),
     ('padded = ''c   '''), ('loose = ''AB7'''),
     ('loose::text > ''aB38'' COLLATE "POSIX"'), ('word LIKE ''c4%'' AND flag'),
     ('word ^@ ''e'''), ('net << ''10.0.1.0/28'''), ('word = '''''), ('word IS NULL'),
@@ -73,7 +75,7 @@ INSERT INTO conditions (condition) VALUES
     ('large = repeat(''51x'', 3000)'), ('large = (SELECT large FROM t WHERE id = 100)'),
     ('id = 5 OR big > 49900');
 CREATE FUNCTION answers(node text) RETURNS SETOF text LANGUAGE sql AS $$
-    SELECT number || ': ' || digest('SELECT id FROM t WHERE ' || condition, node)
+    SELECT concat(number, ':', ' ' || digest('SELECT id FROM t WHERE ' || condition, node))
     FROM conditions $$;
 SET enable_bitmapscan = on;
 SET enable_indexscan = off;
@@ -91,7 +93,7 @@ SELECT ordered('SELECT few, word, id FROM t WHERE few IN (0, 6, 4) AND word < ''
 CREATE TABLE grid AS SELECT nullif(g % 5, 4) AS a, 'b' || g % 3 AS b, g / 15 AS c FROM generate_series(1, 6000) g;
 CREATE INDEX ON grid (a, b DESC, c);
 VACUUM ANALYZE grid;
-SELECT ordered(format('SELECT * FROM grid WHERE %s ORDER BY %s', condition, sorting), 'Index Cond')
+SELECT ordered(format('SELECT * FROM grid WHERE %s ORDER BY %s', condition, sorting), 'Index Only Scan')
     FROM unnest(ARRAY['c = 77', 'c IN (3, 399)', 'b = ''b1'' AND c < 2', 'a > 1 AND c = 5',
                       'a BETWEEN 1::bigint AND 2::smallint AND b < ''b2'' AND c = 9',
                       'a IS NULL AND c = 1', 'a IS NOT NULL AND c > 398']) condition,

@@ -7,6 +7,7 @@ use FindBin;
 use lib "$FindBin::RealBin/lib";
 
 use Background qw(wait_until);
+use Docs;
 use File::Basename qw(basename);
 use Files qw(private_folder);
 use Pgoutput qw(parse_messages);
@@ -73,6 +74,12 @@ sub check_archive {
     wait_until($node, 'db', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
     $node->safe_psql('db', "SELECT tde_heap.set_principal_key('later')");
     is_stream($slot->lines, $expected, 'the slot decodes after that and a rotation');
+
+    my $exposed = "SELECT count(*) FROM tdeoutput.check() WHERE finding = 'index_exposes_columns'";
+    my $search = 'SET enable_seqscan = off; SELECT count(*) FROM rekeyed WHERE id BETWEEN 11 AND 110';
+    is($node->safe_psql('db', "$exposed; $search"), "2\n100", 'its plain indexes work, and are reported');
+    Docs->new('indexes')->sql($node, 'db', 'Indexes of release 1.0');
+    is($node->safe_psql('db', "$exposed; $search"), "0\n100", "the manual's step seals them");
 
     # Which takes the key's mark from the table's definition, on heap too.
     $node->safe_psql('db', 'ALTER TABLE documents DROP CONSTRAINT documents_pkey; ANALYZE documents');

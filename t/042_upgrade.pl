@@ -6,6 +6,7 @@ use File::Basename qw(dirname);
 use File::Spec;
 use Background qw(wait_until);
 use Files qw(private_folder);
+use Indexes qw(create_plain_btree);
 use Keys qw(finish_rekeying is_erased set_rate);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -55,6 +56,15 @@ SELECT tde_heap.set_principal_key('first');
 CREATE UNLOGGED TABLE unlogged USING tde_heap AS SELECT 'kept' AS note;
 SQL
     create_samples($old, 'postgres');
+    $old->safe_psql('postgres', <<'SQL');
+CREATE EXTENSION amcheck;
+CREATE UNIQUE INDEX sealed_unlogged ON unlogged (note);
+CREATE TABLE indexed (id int PRIMARY KEY, word text) USING tde_heap;
+SET tde_heap.allow_plain_indexes = on;
+CREATE INDEX hashed ON indexed USING hash (word);
+SQL
+    create_plain_btree($old, 'old_btree', 'indexed', 'word', 'postgres');
+    $old->safe_psql('postgres', 'INSERT INTO indexed SELECT g, md5(g::text) FROM generate_series(1, 999) g');
     $old->safe_psql('postgres', "SELECT tde_heap.set_principal_key('second')");
     set_rate($old, rekey => '8kB');
     $old->safe_psql('postgres', "SELECT tde_heap.rekey('documents')");
@@ -69,6 +79,12 @@ SQL
     is($new->safe_psql('postgres', $keys), $old_keys, 'under the same keys');
     finish_rekeying($new, 'postgres');
     ok(is_erased($new, 'postgres'), 'a re-keying that was under way is finished');
+    is($new->safe_psql('postgres', <<'SQL'), 'public.hashed public.old_btree|4', 'indexes are whole, and sealed as before');
+INSERT INTO indexed VALUES (0, 'new');
+SELECT (SELECT string_agg(object, ' ' ORDER BY object) FROM tdeoutput.check() WHERE finding = 'index_exposes_columns'),
+       count(bt_index_check(name, true)::text)
+    FROM unnest('{indexed_pkey, old_btree, documents_pkey, sealed_unlogged}'::regclass[]) name
+SQL
     fails_like(
         $new, 'postgres',
         'ALTER MATERIALIZED VIEW tde_heap.key_store RENAME TO other',
@@ -80,6 +96,9 @@ SQL
     $new->safe_psql('postgres', "SELECT tde_heap.set_principal_key('third'); VACUUM FREEZE");
     $new->restart;
     is(contents($new, 'postgres'), $changed, 'and survive a rotation and a restart');
+    $new->stop('immediate');
+    $new->start;
+    is($new->safe_psql('postgres', "SELECT tdeoutput.index_is_sealed('sealed_unlogged')"), 't', 'an unlogged index is reset to a sealed one');
     $new->stop;
     return;
 }

@@ -5,12 +5,13 @@ use warnings;
 use Background qw(wait_until);
 use Carp qw(croak);
 use Files qw(table_file files_containing);
+use Indexes qw(create_plain_btree);
 use Keys qw(is_erased set_rate);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node);
 use Test::More;
 
-my $node = encrypted_node('trash', conf => "fsync = on\nallow_in_place_tablespaces = on");
+my $node = encrypted_node('trash', conf => "fsync = on\nallow_in_place_tablespaces = on\ntde_heap.allow_plain_indexes = on");
 my $data = $node->data_dir;
 my $trash = 'pgsql_tmp_tde_heap_trash';
 my $links = 0;
@@ -25,7 +26,7 @@ DROP TABLE IF EXISTS t;
 SET default_tablespace = '${\ ($place // '')}';
 CREATE TABLE t (id int, v text, large text) USING $method;
 INSERT INTO t SELECT g, 'SECRET' || g, 'SECRET' || noise('t', g / 2000 * 200) FROM generate_series(1, 2000) g;
-CREATE INDEX i ON t (v);
+CREATE INDEX i ON t USING gin ((ARRAY[v])) WITH (fastupdate = off);
 SQL
     return;
 }
@@ -62,6 +63,15 @@ for my $command ('DROP INDEX i', 'DROP INDEX CONCURRENTLY i', 'DROP TABLE t', 'T
     is_overwritten($index, "an index is overwritten after $command");
 }
 
+for my $command ('REINDEX INDEX i', 'REINDEX INDEX CONCURRENTLY i') {
+    sql('DROP TABLE t; CREATE TABLE t (v text)');
+    create_plain_btree($node, 'i', 't', 'v');
+    sql("INSERT INTO t VALUES ('SECRET')");
+    my $index = watch_relation('i');
+    sql($command);
+    is_overwritten($index, "and a B-tree of release 1.0 after $command");
+}
+
 new_table('heap');
 my $toast = sql("SELECT reltoastrelid::regclass FROM pg_class WHERE relname = 't'");
 my %converted = map { $_ => watch_relation($_) } 't', 'i', $toast;
@@ -71,7 +81,7 @@ is_overwritten($converted{$_}, "so is the file of $_ after a conversion") for so
 for my $undo ('ROLLBACK', 'ROLLBACK TO s; COMMIT') {
     my $session = $node->background_psql('db');
     my $path = $session->query_safe(
-        "BEGIN; SAVEPOINT s; CREATE INDEX undone ON t (v); SELECT pg_relation_filepath('undone')");
+        "BEGIN; SAVEPOINT s; CREATE INDEX undone ON t USING gin ((ARRAY[v])); SELECT pg_relation_filepath('undone')");
     my $index = watch("$data/$path");
     $session->query_safe($undo);
     $session->quit;
@@ -82,7 +92,7 @@ sql("BEGIN; DROP INDEX i; ROLLBACK; BEGIN; DROP INDEX i; PREPARE TRANSACTION 'p'
 sql("ROLLBACK PREPARED 'p'; BEGIN; SAVEPOINT s; REINDEX INDEX i; ROLLBACK TO s; COMMIT");
 is_erased($node, 'db') or croak 'the trash stays';
 $node->restart;
-is(sql("SET enable_seqscan = off; SELECT id FROM t WHERE v = 'SECRET77'"), 77, 'a DROP that is undone does no harm');
+is(sql("SET enable_seqscan = off; SELECT id FROM t WHERE ARRAY[v] @> '{SECRET77}'"), 77, 'a DROP that is undone does no harm');
 
 new_table('heap');
 my $plain = watch_relation('i');

@@ -83,7 +83,7 @@ for my $server ($node, $standby) {
 # The table's own pages go first.
 set_rate($node, rekey => '400kB');
 sql("SELECT tde_heap.rekey('t')");
-wait_until($node, 'db', 'SELECT blocks_done = blocks_total FROM tde_heap.rekey_progress');
+wait_until($node, 'db', "SELECT phase = 're-encrypting indexes' FROM tde_heap.rekey_progress");
 set_rate($node, rekey => '16kB');
 sql("INSERT INTO t SELECT g, g % 20, 'label ' || g FROM generate_series(1001, 1999) g");
 fails_like($node, 'db', 'INSERT INTO t VALUES (5999)', qr/23505/, 'a duplicate is seen under two keys');

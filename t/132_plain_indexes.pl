@@ -79,7 +79,7 @@ for my $command ('REINDEX TABLE t', 'REINDEX INDEX CONCURRENTLY by_tags', 'VACUU
 }
 sql('DROP TABLE t, plain');
 
-sql('CREATE TABLE t (id int, word text)');
+sql('DROP PUBLICATION pub; CREATE TABLE t (id int, word text)');
 create_plain_btree($node, $_, 't', 'word') for qw(at_once concurrently_);
 sql("INSERT INTO t SELECT g, 'SECRET' || g FROM generate_series(1, 2000) g; DELETE FROM t WHERE id > 900; VACUUM t");
 is(check_btrees($node, 't') . sql("SELECT id FROM t WHERE word = 'SECRET77'"), '277', "release 1.0's B-trees work");

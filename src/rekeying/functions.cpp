@@ -95,10 +95,12 @@ bool cancel(Relation store, std::span<StoredKey> table_keys)
 
 const char* phase_of(KeyStatus status)
 {
-    if (status.state == KeyState::resealing)
-        return status.table_blocks_done < status.table_blocks ? "re-encrypting table"
-                                                              : "re-encrypting TOAST";
-    return status.state == KeyState::queued ? "queued" : "waiting for writers";
+    if (status.state != KeyState::resealing)
+        return status.state == KeyState::queued ? "queued" : "waiting for writers";
+    if (status.table_blocks_done < status.table_blocks)
+        return "re-encrypting table";
+    return status.toast_blocks_done < status.toast_blocks ? "re-encrypting TOAST"
+                                                          : "re-encrypting indexes";
 }
 
 } // namespace

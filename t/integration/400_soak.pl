@@ -107,9 +107,9 @@ sub check_rows {
             $publisher->safe_psql('db', $query),
             "the subscriber equals the publisher: $rows");
     }
-    is($publisher->safe_psql('db', <<'SQL'), '500|0|2000|t', 'rows and indexes are sound');
+    is($publisher->safe_psql('db', <<'SQL'), '500|0|2000|t', 'rows and sealed indexes are sound');
 SELECT count(*), sum(balance), (SELECT count(*) FROM archive),
-       (SELECT count(bt_index_check(indexrelid, true)::text) >= 4
+       (SELECT count(bt_index_check(indexrelid, true)::text) >= 5 AND bool_and(tdeoutput.index_is_sealed(indexrelid))
         FROM pg_index JOIN tde_heap.keys ON relation = indrelid)
     FROM accounts
 SQL

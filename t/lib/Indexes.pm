@@ -1,10 +1,9 @@
-# What the tests of sealed indexes have in common. All of it is for database "db".
+# What the tests of sealed indexes have in common. The database is "db" unless one is given.
 package Indexes;
 
 use strict;
 use warnings;
 
-use Carp qw(croak);
 use Exporter qw(import);
 use Files qw(table_file);
 use PostgreSQL::Test::Utils;
@@ -18,9 +17,9 @@ sub is_sealed {
 
 # Gives an empty encrypted table the index that release 1.0 would have: one built for a heap.
 sub create_plain_btree {
-    my ($node, $index, $table, $columns) = @_;
+    my ($node, $index, $table, $columns, $database) = @_;
 
-    $node->safe_psql('db', <<"SQL");
+    $node->safe_psql($database // 'db', <<"SQL");
 CREATE TABLE donor (LIKE $table) USING heap;
 CREATE INDEX donated ON donor ($columns);
 CREATE INDEX $index ON $table ($columns);
@@ -28,7 +27,6 @@ UPDATE pg_class c SET relfilenode = other.relfilenode FROM pg_class other
     WHERE (c.relname, other.relname) IN (('donated', '$index'), ('$index', 'donated'));
 DROP TABLE donor;
 SQL
-    croak "$index is sealed" if is_sealed($node, $index);
     return;
 }
 

@@ -1,6 +1,7 @@
 -- For the publisher and the subscriber.
 CREATE TABLE accounts (id int PRIMARY KEY, balance int, note text, passing int);
 CREATE TABLE archive (id int PRIMARY KEY, note text);
+CREATE INDEX ON archive (left(note, 40) DESC);
 CREATE TABLE recent (id int, note text);
 ALTER TABLE recent REPLICA IDENTITY FULL;
 CREATE TABLE scratch_1 (id int PRIMARY KEY, note text);

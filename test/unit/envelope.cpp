@@ -45,11 +45,11 @@ Buffer next_nonce(Gcm& cipher)
 
 } // namespace
 
-TEST_CASE("our route through OpenSSL's GCM agrees with EVP")
+TEST_CASE("each route through OpenSSL's GCM agrees with EVP")
 {
     Random random;
     const Buffer key = random.bytes(Gcm::key_size);
-    Gcm cipher(key);
+    Gcm cipher(key, GENERATE(Route::modes, Route::evp));
     for (std::size_t round = 0; round < 1000; ++round) {
         const Buffer plain = random.bytes(round < 600 ? round : random.below(9000));
         const Buffer context = random.bytes(random.below(3) * 8);
@@ -64,10 +64,18 @@ TEST_CASE("our route through OpenSSL's GCM agrees with EVP")
     }
 }
 
+TEST_CASE("FIPS mode takes the route through EVP")
+{
+    CHECK(usual_route() == Route::modes);
+    REQUIRE(EVP_default_properties_enable_fips(nullptr, 1) == 1);
+    CHECK(usual_route() == Route::evp);
+    REQUIRE(EVP_default_properties_enable_fips(nullptr, 0) == 1);
+}
+
 TEST_CASE("no bit of an envelope can change unnoticed, and a refusal reveals nothing")
 {
     Random random;
-    Gcm cipher(random.bytes(Gcm::key_size));
+    Gcm cipher(random.bytes(Gcm::key_size), GENERATE(Route::modes, Route::evp));
     const Buffer plain = random.bytes(GENERATE(1, 40, 1959));
     const Buffer sealed = sealed_envelope(cipher, {}, plain);
     for (std::size_t bit = 0; bit < 8 * sealed.size(); ++bit) {

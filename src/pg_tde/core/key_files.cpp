@@ -187,8 +187,7 @@ Secret unwrap_key(const Secret& principal_key, const WrappedKey& wrapped, std::u
 {
     // One block of CBC, whose IV is the database's OID and zeros.
     Secret key{ConstBytes(wrapped)};
-    AesBlocks(principal_key.bytes().first(key_size), AesBlocks::Direction::decrypt)
-        .apply(key.bytes());
+    AesBlocks(principal_key.bytes().first(key_size), Direction::decrypt).apply(key.bytes());
     store(key.bytes().data(), load<std::uint32_t>(key.bytes().data()) ^ database);
     return key;
 }

@@ -9,8 +9,6 @@ inline constexpr std::size_t aes_block_size = 16;
 
 class AesBlocks {
 public:
-    using Direction = tde::Direction;
-
     // The key has 16 or 32 bytes.
     explicit AesBlocks(ConstBytes key, Direction direction = Direction::encrypt);
 
