@@ -10,6 +10,7 @@
 #include "tdeoutput/indexes/plain_indexes.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/store_jobs.hpp"
+#include "tdeoutput/keys/token_chore.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg_tde/plug_in.hpp"
@@ -36,6 +37,7 @@ void register_parts()
     jobs::add(rekeying::job);
     jobs::add(statistics::rekeying_job);
     jobs::add(erasure::trash_chore);
+    jobs::add(keys::token_chore);
     pg_tde::plug_in();
 }
 

@@ -261,8 +261,11 @@ std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position)
 
 ItemPointerData insert_key(Relation store, const KeyRecord& record)
 {
-    const std::string_view bytes = text_of(record.bytes());
-    text* payload = cstring_to_text_with_len(bytes.data(), static_cast<int>(bytes.size()));
+    const std::size_t size = VARHDRSZ + record.bytes().size() + record.locator().size();
+    auto* payload = static_cast<bytea*>(palloc(size));
+    SET_VARSIZE(payload, size);
+    std::ranges::copy(record.locator(),
+                      std::ranges::copy(text_of(record.bytes()), VARDATA(payload)).out);
     Datum value = PointerGetDatum(payload);
     bool is_null = false;
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(store), &value, &is_null);

@@ -16,7 +16,16 @@ struct Question : jobs::WorkerMessage {
     ProviderType provider;
     std::array<char, KeyRecord::max_name_size + 1> name; // if empty, the answer fills it in
     bool is_needed;
+    bool only_if_lost = false;
 };
+
+// From the place that the record notes, which the settings may have left.
+bool is_within_reach(const KeyRecord& record)
+{
+    Failure ignored;
+    return !record.locator().empty() &&
+           attempt(ignored, [&] { std::ignore = examine_principal_key(record); });
+}
 
 bool is_needed_here(Question& question)
 {
@@ -32,15 +41,18 @@ bool is_needed_here(Question& question)
     };
     const std::span<StoredKey> keys = read_keys(store, is_wrapped_by_it, &with_open_work);
     table_close(store, AccessShareLock);
+    if (const auto live = std::ranges::find_if(keys, is_principal);
+        question.only_if_lost && live != keys.end() && is_within_reach(live->record))
+        return false;
     if (!keys.empty())
         keys.front().record.principal_name().copy(question.name.data(), KeyRecord::max_name_size);
     return !keys.empty();
 }
 
 // Nothing if no worker is free.
-std::optional<Question> ask(Oid database, const char* name)
+std::optional<Question> ask(Oid database, const char* name, bool only_if_lost = false)
 {
-    Question question{{.database = database}, provider_for_new_keys().type, {}, {}};
+    Question question{{.database = database}, provider_for_new_keys().type, {}, {}, only_if_lost};
     in_utf8(name).copy(question.name.data(), KeyRecord::max_name_size);
     if (database == MyDatabaseId) {
         question.is_needed = is_needed_here(question);
@@ -51,16 +63,25 @@ std::optional<Question> ask(Oid database, const char* name)
     return worker ? std::optional(worker->finish<Question>()) : std::nullopt;
 }
 
-} // namespace
-
-Answer ask_whether_needed(Oid database, const char* name)
+Answer answer_in(const std::optional<Question>& reply)
 {
-    const std::optional<Question> reply = ask(database, name);
     if (!reply)
         return Answer::no_worker;
     if (reply->is_needed)
         return Answer::needed;
     return reply->is_done ? Answer::not_needed : Answer::failed;
+}
+
+} // namespace
+
+Answer ask_whether_needed(Oid database, const char* name)
+{
+    return answer_in(ask(database, name));
+}
+
+Answer ask_whether_lost(Oid database, const char* name)
+{
+    return answer_in(ask(database, name, /*only_if_lost=*/true));
 }
 
 const char* ask_for_needed_name(Oid database)

@@ -30,6 +30,19 @@ void check_preload(const Findings& findings)
             "Add tdeoutput to shared_preload_libraries, and restart the server.");
 }
 
+void check_principal_key(const Findings& findings, const KeyRecord& record)
+{
+    Failure failure;
+    std::array<char, 1400> concern{};
+    if (!attempt(failure, [&] {
+            keys::examine_principal_key(record).copy(concern.data(), concern.size() - 1);
+        }))
+        findings.add("key_unavailable", "tde_heap", failure);
+    else if (concern[0] != '\0')
+        findings.add("key_at_risk", "tde_heap", concern.data(),
+                     "Run tde_heap.set_principal_key() with a new name, in a sound provider.");
+}
+
 void check_tde_heap(const Findings& findings)
 {
     if (!OidIsValid(keys::key_store_oid()))
@@ -42,10 +55,8 @@ void check_tde_heap(const Findings& findings)
     if (keys.empty())
         findings.add("no_principal_key", "tde_heap", "Encrypted tables cannot be created yet.",
                      "Run SELECT tde_heap.set_principal_key('main').");
-    else if (Failure failure; !attempt(failure, [&] {
-                 std::ignore = keys::unwrap(keys.front().record, keys::fresh_service_access());
-             }))
-        findings.add("key_unavailable", "tde_heap", failure);
+    else
+        check_principal_key(findings, keys.front().record);
 }
 
 void check_old_statistics(const Findings& findings)

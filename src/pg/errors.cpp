@@ -19,6 +19,15 @@ Wording wording_of(Cause cause)
     case Cause::key_missing:
         return {ERRCODE_UNDEFINED_OBJECT, "its key is missing",
                 "Restore the key to its provider or key files from a backup."};
+    case Cause::key_deleted:
+        return {ERRCODE_UNDEFINED_OBJECT, "its key is missing",
+                "Bring it back with \"vault kv undelete\"."};
+    case Cause::key_withdrawn:
+        return {ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the principal key is withdrawn",
+                "Run tde_heap.set_principal_key() with another name."};
+    case Cause::key_foreign:
+        return {ERRCODE_INSUFFICIENT_PRIVILEGE, "it is not this cluster's alone",
+                "If no server needs it, destroy it with the key service's own tools."};
     case Cause::key_wrong:
         return {ERRCODE_DATA_CORRUPTED, "its key is wrong",
                 "Restore the keyring and key files that this database was written with."};

@@ -11,6 +11,9 @@ namespace tde {
 
 enum class Cause : std::uint8_t {
     key_missing,
+    key_deleted, // in a way that its service can undo
+    key_withdrawn,
+    key_foreign,
     key_wrong,
     key_ambiguous,
     key_erased,
