@@ -38,21 +38,34 @@ KeyRecord principal_record(KeyProvider& provider, std::string_view name)
     return provider.wrap({KeyRecord::principal_id, Secret(Gcm::key_size), {}}, name);
 }
 
-// Replaces each relation key's record with one under the named key, in memory.
-void rewrap(std::span<StoredKey> keys, std::string_view name)
+// Returns the principal record, and replaces each of `keys` with one under it, in memory.
+KeyRecord rewrap(std::span<StoredKey> keys, const char* name, const char* what)
 {
-    const std::unique_ptr<KeyProvider> provider = open_provider_for_new_keys();
-    const KeyRecord principal = principal_record(*provider, name);
-    for (StoredKey& key : keys) {
-        KeyRecord& record = key.record;
-        if (record.is_erased())
-            continue;
-        const KeyStatus status = record.status();
-        record = record.is_principal()
-                     ? principal
-                     : provider->wrap({record.id(), unwrap(record), record.storage()}, name);
-        record.set_status(status);
-    }
+    const std::string_view utf8_name = in_utf8(name);
+    KeyRecord principal;
+    std::array<char, 1400> warning{};
+    pg::run_core(what, [&] {
+        const std::unique_ptr<KeyProvider> provider = open_provider_for_new_keys();
+        provider->take_up(utf8_name).copy(warning.data(), warning.size() - 1);
+        principal = principal_record(*provider, utf8_name);
+        for (StoredKey& key : keys) {
+            KeyRecord& record = key.record;
+            if (record.is_erased())
+                continue;
+            const KeyStatus status = record.status();
+            record =
+                record.is_principal()
+                    ? principal
+                    : provider->wrap({record.id(), unwrap(record), record.storage()}, utf8_name);
+            record.set_status(status);
+        }
+    });
+    if (warning[0] != '\0')
+        ereport(WARNING, errmsg("principal key \"%s\" is another cluster's", name),
+                errdetail("%s", warning.data()),
+                errhint("For a key of this cluster's own, run tde_heap.set_principal_key() with "
+                        "another name."));
+    return principal;
 }
 
 // If the keyring has gone astray, stop before a new one takes its place, and that of its backups.
@@ -81,17 +94,6 @@ void note_use(ProviderType provider, std::string_view utf8_name)
 {
     if (Failure failure; !attempt(failure, [&] { note_used_name(provider, utf8_name); }))
         pg::report(LOG, failure, "could not note the name of a principal key");
-}
-
-KeyRecord insert_principal_record(Relation store, const char* name)
-{
-    const std::string_view utf8_name = in_utf8(name);
-    KeyRecord record;
-    pg::run_core("could not set the database's principal key",
-                 [&] { record = principal_record(*open_provider_for_new_keys(), utf8_name); });
-    insert_key(store, record);
-    note_use(record.provider(), utf8_name);
-    return record;
 }
 
 } // namespace
@@ -139,7 +141,8 @@ bool create_principal_key(const char* name, NameCheck check_new_name)
 
 void try_out_principal_key(std::string_view utf8_name)
 {
-    std::ignore = principal_record(*open_provider_for_new_keys(), utf8_name);
+    std::ignore =
+        principal_record(*provider_for_new_keys().open(fresh_service_access()), utf8_name);
 }
 
 void set_principal_key(const char* name, NameCheck check_new_name)
@@ -151,16 +154,14 @@ void set_principal_key(const char* name, NameCheck check_new_name)
     const std::span<StoredKey> keys = read_all_keys(store);
     create_principal_key(name, check_new_name);
 
-    const std::string_view utf8_name = in_utf8(name);
-    pg::run_core(what, [&] { rewrap(keys, utf8_name); });
+    const KeyRecord principal = rewrap(keys, name, what);
     for (const StoredKey& key : keys) {
         CHECK_FOR_INTERRUPTS();
         replace_key(store, key.position, key.record);
     }
     if (std::ranges::none_of(keys, is_principal))
-        insert_principal_record(store, name);
-    else
-        note_use(provider_for_new_keys().type, utf8_name);
+        insert_key(store, principal);
+    note_use(principal.provider(), principal.principal_name());
     set_dumped_name(name);
     table_close(store, NoLock);
 }
@@ -173,8 +174,9 @@ void warn_of_missing_principal_key()
         return;
     const KeyRecord& record = keys.front().record;
     note_use(record.provider(), record.principal_name());
+    const ServiceAccess access = access_for_check_at_start(record.provider());
     Failure failure;
-    if (attempt(failure, [&] { std::ignore = unwrap(record, fresh_service_access()); }))
+    if (attempt(failure, [&] { std::ignore = unwrap(record, access); }))
         return;
     const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
     pg::report(WARNING, failure,
@@ -199,7 +201,10 @@ KeyRecord adopt_initial_principal_key(Relation store)
     const char* name = choose_initial_name();
     take_up(name);
     set_dumped_name(name);
-    return insert_principal_record(store, name);
+    const KeyRecord principal = rewrap({}, name, "could not set the database's principal key");
+    insert_key(store, principal);
+    note_use(principal.provider(), principal.principal_name());
+    return principal;
 }
 
 } // namespace tde::keys

@@ -102,7 +102,7 @@ void require_unneeded_name(const char* name)
 {
     const bool was_used = has_used(keys::in_utf8(name));
     for (const pg::DatabaseEntry& database : pg::list_databases()) {
-        const Answer answer = keys::ask_whether_needed(database.oid, name);
+        const Answer answer = keys::ask_whether_lost(database.oid, name);
         if (answer == Answer::needed)
             refuse_name(name, psprintf("Database \"%s\" needs the first, which the provider lacks.",
                                        NameStr(database.name)));
@@ -158,8 +158,12 @@ Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
     const char* name = key_name_argument(fcinfo, "tde_heap.create_principal_key()");
     refuse_to_replace_keyring();
     look_for_lost_lines(name);
-    if (!keys::create_principal_key(name, require_unneeded_name))
-        ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
+    if (keys::create_principal_key(name, require_unneeded_name))
+        PG_RETURN_VOID();
+    const std::string_view utf8_name = keys::in_utf8(name);
+    pg::run_core("could not use the principal key",
+                 [&] { keys::try_out_principal_key(utf8_name); });
+    ereport(NOTICE, errmsg("principal key \"%s\" already exists, and stays as it is", name));
     PG_RETURN_VOID();
 }
 
@@ -191,6 +195,12 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
         was_there = keys::open_provider_for_new_keys()->destroy(utf8_name);
         forget_used_name(keys::provider_for_new_keys().type, utf8_name);
     });
+    if (keys::provider_for_new_keys().keeps_keys) {
+        ereport(WARNING, errmsg("principal key \"%s\" is unused, but not destroyed", name),
+                errdetail("No database of this server needs it. Only its service can destroy it."),
+                errhint("If no other server needs it, destroy it with the service's own tools."));
+        PG_RETURN_VOID();
+    }
     if (!was_there)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("key provider \"%s\" has no principal key \"%s\"",

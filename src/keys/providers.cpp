@@ -2,6 +2,7 @@
 
 #include "tdeoutput/core/base/text.hpp"
 #include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/settings.hpp"
 
 namespace tde::keys {
@@ -9,7 +10,8 @@ namespace {
 
 int chosen_provider = 0; // its place among the kinds
 int service_timeout_ms = 10000;
-SharedKeys* shared_keys = nullptr;
+int timeout_at_start_ms = 0;
+std::optional<SharedKeys> shared_keys;
 uint32 wait_event = 0;
 
 // A stray blank would name another file, and a keyring would be made there.
@@ -21,12 +23,18 @@ bool trim_path(char** value, void** /*extra*/, GucSource /*source*/)
     return true;
 }
 
+// A key service that keeps its keys gives each database its own. Spare memory is scarce.
+Size size_of_shared_keys()
+{
+    return SharedKeys::size_for(pg::is_preloaded ? 16384 : 128);
+}
+
 void define_settings_of(const ProviderKind& kind)
 {
     for (TextSetting* text : kind.texts)
         DefineCustomStringVariable(
             text->name, text->description, nullptr, const_cast<char**>(&text->value), text->value,
-            PGC_SIGHUP, GUC_SUPERUSER_ONLY,
+            text->is_for_sessions ? PGC_SUSET : PGC_SIGHUP, GUC_SUPERUSER_ONLY,
             std::string_view(text->name).ends_with("_file") ? trim_path : nullptr, nullptr,
             nullptr);
     for (PortSetting* port : kind.ports)
@@ -54,15 +62,16 @@ void define_settings()
                                "The provider must have it already.", &initial_principal_key, "",
                                PGC_SUSET, 0, nullptr, nullptr, nullptr);
     DefineCustomIntVariable("tdeoutput.key_service_timeout",
-                            "How long one call to Vault or a KMIP server may take.", nullptr,
+                            "How long one call to a key service may take.", nullptr,
                             &service_timeout_ms, service_timeout_ms, 1, INT_MAX, PGC_SUSET,
                             GUC_UNIT_MS, nullptr, nullptr, nullptr);
+    timeout_at_start_ms = service_timeout_ms;
 }
 
 constexpr pg::SharedArea principal_keys_area{
-    .name = "tdeoutput principal keys 1",
-    .size = [] { return sizeof(SharedKeys); },
-    .adopt = [](void* memory) { shared_keys = static_cast<SharedKeys*>(memory); },
+    .name = "tdeoutput principal keys 2",
+    .size = size_of_shared_keys,
+    .adopt = [](void* memory) { shared_keys.emplace(bytes_at(memory, size_of_shared_keys())); },
     .initialize = nullptr};
 
 void define_wait_event()
@@ -90,12 +99,30 @@ ServiceAccess service_access() noexcept
              .is_cancelled = is_cancelled,
              .begin_wait = [] { pgstat_report_wait_start(wait_event); },
              .end_wait = pgstat_report_wait_end},
-            shared_keys};
+            shared_keys ? &*shared_keys : nullptr,
+            GetSystemIdentifier()};
 }
 
 ServiceAccess fresh_service_access() noexcept
 {
-    return {service_access().limits, nullptr};
+    return {service_access().limits, nullptr, GetSystemIdentifier()};
+}
+
+// A call to a KMS may be billed and audited, so this one also serves the first connection. That
+// is worth more than a worker's haste.
+ServiceAccess access_for_check_at_start(ProviderType provider) noexcept
+{
+    const ProviderKind* kind = find_provider_kind(provider);
+    if (kind == nullptr || !kind->keeps_keys)
+        return fresh_service_access();
+    ServiceAccess access = service_access();
+    access.limits.timeout = std::chrono::milliseconds(timeout_at_start_ms);
+    return access;
+}
+
+void forget_principal_key(const KeyRecord& record)
+{
+    open_provider(record.provider(), service_access())->forget(record);
 }
 
 } // namespace tde::keys

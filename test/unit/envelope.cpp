@@ -144,6 +144,28 @@ TEST_CASE("a key record gives its key back to its principal key only")
           Cause::key_wrong);
 }
 
+TEST_CASE("a key record's row has its locator, and a record in memory only a fingerprint")
+{
+    const Secret key = Secret::random(32);
+    const std::string locator(GENERATE(std::size_t{1}, KeyRecord::max_locator_size), 'L');
+    const KeyRecord record = KeyRecord::wrap(1, key, {}, ProviderType{4}, "main", key, locator);
+    CHECK(record.bytes().size() == 109 + 4 + 8);
+    std::string row = std::string(text_of(record.bytes())) + locator;
+    for (const ConstBytes bytes : {record.bytes(), bytes_of(row)}) {
+        const KeyRecord parsed = required(KeyRecord::parse(bytes));
+        CHECK(parsed.locator() == locator);
+        CHECK(parsed.principal_name() == "main");
+        CHECK(parsed.unwrap(key) == key);
+    }
+    CHECK(!KeyRecord::parse(bytes_of(row + "L")));
+    row[109 + 4] ^= 1;
+    CHECK(!KeyRecord::parse(bytes_of(row)));
+    CHECK(!KeyRecord::parse(bytes_of(row).first(record.bytes().size())));
+    CHECK(cause_of([&] {
+              KeyRecord::wrap(1, key, {}, ProviderType{4}, "main", key, std::string(1537, 'L'));
+          }) == Cause::not_configured);
+}
+
 TEST_CASE("a key record stores its provider by a number that never changes")
 {
     const Secret key(Gcm::key_size);

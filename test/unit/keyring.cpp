@@ -240,16 +240,3 @@ TEST_CASE("the wait for another writer of the keyring can be cancelled, and has 
     const auto hasty = file_provider(path, {std::chrono::milliseconds(20), patient.is_cancelled});
     CHECK_THROWS_WITH(hasty->create("a"), Catch::EndsWith("keyring.lock\" within 20 ms."));
 }
-
-TEST_CASE("destroying a service's key takes it out of shared memory, even if the call fails")
-{
-    SharedKeys shared{};
-    configure("tde_heap.vault_url", "");
-    const auto unconfigured = open_provider(vault, {patient, &shared});
-    const Secret principal_key = Secret::random(32);
-    const KeyRecord record = KeyRecord::wrap(1, Secret(32), {}, vault, "a", principal_key);
-    shared.put("tde_heap 2 a", principal_key);
-    CHECK(unconfigured->unwrap(record) == Secret(32));
-    CHECK_THROWS(unconfigured->destroy("a"));
-    CHECK_THROWS(unconfigured->unwrap(record));
-}

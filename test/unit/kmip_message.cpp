@@ -57,7 +57,7 @@ TEST_CASE("a KMIP request has the bytes of version 1.0")
               "42007901 00000010  42009407 00000002 34320000 00000000"));
 }
 
-TEST_CASE("the KMIP requests that destroy a key have their operations and payloads")
+TEST_CASE("the KMIP requests that manage a key have their operations and payloads")
 {
     const auto ends_with = [](const Secret& request, const std::string& operation,
                               const std::string& rest) {
@@ -65,24 +65,28 @@ TEST_CASE("the KMIP requests that destroy a key have their operations and payloa
             hex(item("0f01", item("5c05", operation) + item("7901", item("9407", "3432") + rest)));
         return text_of(request.bytes()).ends_with(text_of(batch));
     };
-    CHECK(ends_with(kmip::state_request("42"), "0000000b", item("0a07", "5374617465")));
+    CHECK(ends_with(kmip::attributes_request("42"), "0000000b",
+                    item("0a07", "5374617465") + item("0a07", "4f626a6563742047726f7570")));
+    CHECK(ends_with(kmip::activate_request("42"), "00000012", ""));
     CHECK(
         ends_with(kmip::revoke_request("42"), "00000013", item("8101", item("8205", "00000006"))));
     CHECK(ends_with(kmip::destroy_request("42"), "00000014", ""));
 }
 
-TEST_CASE("a KMIP key's state says whether to revoke it, and whether it is gone")
+TEST_CASE("a KMIP key's state says whether it may wrap, and whether it is gone")
 {
     using enum kmip::State;
-    const auto [code, state] = GENERATE(table<std::string, kmip::State>({{"1", inactive},
+    const auto [code, state] = GENERATE(table<std::string, kmip::State>({{"1", pre_active},
                                                                          {"2", active},
-                                                                         {"3", inactive},
-                                                                         {"4", inactive},
+                                                                         {"3", deactivated},
+                                                                         {"4", compromised},
                                                                          {"5", destroyed},
                                                                          {"6", destroyed}}));
     const std::string attribute = item("0a07", "5374617465") + item("0b05", "0000000" + code);
-    CHECK(kmip::parse_state_reply(success(item("9407", "31") + item("0801", attribute))) == state);
-    CHECK(cause_of([] { kmip::parse_state_reply(success(item("9407", "31"))); }) ==
+    CHECK(
+        kmip::parse_attributes_reply(success(item("9407", "31") + item("0801", attribute))).state ==
+        state);
+    CHECK(cause_of([] { kmip::parse_attributes_reply(success(item("9407", "31"))); }) ==
           Cause::service_malformed);
 }
 
@@ -91,6 +95,9 @@ TEST_CASE("KMIP replies give their size, identifiers and key")
     const Buffer whole = reply_with_key();
     CHECK(kmip::reply_size(whole) == whole.size());
     CHECK(copy_of(kmip::parse_get_reply(whole).bytes()) == hex("0100ff"));
+    const std::string transparent = item("4501", item("4301", item("3f08", "0100ff")));
+    CHECK(copy_of(kmip::parse_get_reply(reply_with_key_value(transparent)).bytes()) ==
+          hex("0100ff"));
     CHECK(kmip::parse_locate_reply(success(item("9407", "31") + item("9407", "3233"))) ==
           std::vector<std::string>{"1", "23"});
     CHECK(kmip::parse_locate_reply(success("")).empty());
@@ -118,11 +125,6 @@ TEST_CASE("a KMIP reply of another shape is malformed")
                                 reply_with_key_value(item("4501", material + material))})
         CHECK(cause_of_getting(other) == Cause::service_malformed);
 
-    std::string identifiers;
-    for (int i = 0; i < 17; ++i)
-        identifiers += item("9407", "31");
-    CHECK(cause_of([&] { kmip::parse_locate_reply(success(identifiers)); }) ==
-          Cause::service_malformed);
     CHECK(cause_of([] { kmip::parse_acknowledgement(success("")); }) == Cause::service_malformed);
     CHECK(cause_of([] { kmip::reply_size(hex("42007801 00000000")); }) == Cause::service_malformed);
 }

@@ -36,9 +36,11 @@ TEST_CASE("a key from Vault is base64, with any padding")
 TEST_CASE("a request to create a key forbids overwriting, and reads back as that key")
 {
     const Secret key(Random().bytes(GENERATE(1, 16, 32, 33, 64)));
-    const auto request = nlohmann::json::parse(text_of(vault::create_request(key).bytes()));
+    const auto request = nlohmann::json::parse(text_of(vault::create_request(key, 42).bytes()));
     CHECK(request.at("options").at("cas") == 0);
     CHECK(read(200, reply_with(request.at("data").at("key").dump())) == key);
+    const nlohmann::json stored{{"data", {{"data", request.at("data")}}}};
+    CHECK(vault::parse_version(200, bytes_of(stored.dump())).maker == 42);
 }
 
 TEST_CASE("only Vault's own answer means that a key is absent")
@@ -73,17 +75,39 @@ TEST_CASE("Vault says whether it made a key")
     CHECK(!vault::parse_create_reply(400, bytes_of(taken)));
 }
 
-TEST_CASE("a deleted key is still there to destroy, and another kind of secret is not")
+TEST_CASE("a version of a secret tells its state, and whether it will last")
 {
-    const auto shows = [](long status, const std::string& body) {
-        return vault::shows_any_version(status, bytes_of(body));
+    using enum vault::Version::State;
+    const auto version = [](long status, const std::string& data, const std::string& metadata) {
+        return vault::parse_version(
+            status, bytes_of(R"({"data":{"data":)" + data + R"(,"metadata":)" + metadata + "}}"));
     };
-    CHECK(shows(200, reply_with(R"("Zm9vYmFy")")));
-    CHECK(shows(404, R"({"data":{"data":null,"metadata":{"destroyed":false}}})"));
-    CHECK(!shows(404, R"({"errors":[]})"));
-    CHECK(cause_of([&] { shows(200, R"({"data":{"data":{"password":"x"},"metadata":{}}})"); }) ==
-          Cause::service_malformed);
+    CHECK(version(404, "null", R"({"destroyed":false})").state == deleted);
+    CHECK(version(404, "null", R"({"destroyed":true})").state == destroyed);
+    CHECK(version(200, R"({"password":"x"})", R"({"version":7})").number == 7);
+    CHECK(version(200, "{}", R"({"deletion_time":"2030-01-01T00:00:00Z"})").will_expire);
+    CHECK(!version(200, "{}", R"({"deletion_time":""})").will_expire);
+    CHECK(cause_of_reading(404, R"({"data":{"metadata":{}}})") == Cause::key_deleted);
 
+    const std::string mark =
+        GENERATE("42", "tde_heap_", "tde_heap_4x", "tde_heap_-1", "tde_heap_99999999999999999999");
+    CHECK(version(200, R"({"made_by":")" + mark + R"("})", "{}").maker == 0);
+}
+
+TEST_CASE("only Transit's complaint about a ciphertext shows that its key exists")
+{
+    const auto probe = [](long status, const std::string& error) {
+        const std::string body = R"({"errors":[")" + error + R"("]})";
+        return cause_of([&] { vault::parse_probe_reply(status, bytes_of(body)); });
+    };
+    CHECK(!probe(400, "invalid ciphertext: no prefix"));
+    CHECK(probe(400, "encryption key not found") == Cause::key_missing);
+    CHECK(probe(400, "anything else") == Cause::service_malformed);
+    CHECK(probe(204, "") == Cause::service_malformed);
+}
+
+TEST_CASE("Vault says whether it destroyed a key")
+{
     CHECK_NOTHROW(vault::parse_destroy_reply(204, {}));
     CHECK_THROWS_WITH(vault::parse_destroy_reply(403, {}), Catch::Contains("metadata path"));
     CHECK(cause_of([] { vault::parse_destroy_reply(500, {}); }) == Cause::service_unavailable);

@@ -22,6 +22,7 @@ const char* name_of(ProviderType provider) noexcept;
 ServiceAccess service_access() noexcept;
 // Neither uses nor keeps what the server remembers, which would hide a key that is gone.
 ServiceAccess fresh_service_access() noexcept;
+ServiceAccess access_for_check_at_start(ProviderType provider) noexcept;
 
 inline std::unique_ptr<KeyProvider> open_provider_for_new_keys()
 {
@@ -32,5 +33,16 @@ inline Secret unwrap(const KeyRecord& record, const ServiceAccess& access = serv
 {
     return open_provider(record.provider(), access)->unwrap(record);
 }
+
+// Throws unless the record's provider gives its principal key right now. Returns why the database
+// should have another, if it should.
+inline std::string examine_principal_key(const KeyRecord& record)
+{
+    return open_provider(record.provider(), fresh_service_access())->examine(record);
+}
+
+// Drops the record's principal key from shared memory, which is the only place where one outlasts a
+// call. So its next use, in any process, asks the service. May throw.
+void forget_principal_key(const KeyRecord& record);
 
 } // namespace tde::keys

@@ -3,8 +3,35 @@
 #include "tdeoutput/core/base/failure.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace tde {
+namespace {
+
+// By fingerprint. It grows by at most one with each rotation that the process sees.
+std::unordered_map<std::uint64_t, std::string> known_locators;
+
+// FNV-1a
+std::uint64_t fingerprint_of(std::string_view locator) noexcept
+{
+    std::uint64_t hash = 0xCBF29CE484222325;
+    for (const std::uint8_t byte : bytes_of(locator))
+        hash = (hash ^ byte) * 0x100000001B3;
+    return hash;
+}
+
+// False unless that is the locator's fingerprint. An empty locator stands for one that is known.
+bool learn_locator(std::uint64_t fingerprint, std::string_view locator) noexcept
+{
+    if (const auto known = known_locators.find(fingerprint); known != known_locators.end())
+        return locator.empty() || locator == known->second;
+    Failure ignored;
+    return !locator.empty() && locator.size() <= KeyRecord::max_locator_size &&
+           fingerprint_of(locator) == fingerprint &&
+           attempt(ignored, [&] { known_locators.emplace(fingerprint, locator); });
+}
+
+} // namespace
 
 void check_principal_name(std::string_view name)
 {
@@ -17,11 +44,15 @@ void check_principal_name(std::string_view name)
 }
 
 KeyRecord KeyRecord::wrap(KeyId id, const Secret& key, Storage storage, ProviderType provider,
-                          std::string_view principal_name, const Secret& principal_key)
+                          std::string_view principal_name, const Secret& principal_key,
+                          std::string_view locator)
 {
     check_principal_name(principal_name);
+    if (locator.size() > max_locator_size)
+        throw Error(Cause::not_configured, "What leads to the principal key takes more than " +
+                                               std::to_string(max_locator_size) + " bytes.");
     KeyRecord record;
-    record.bytes_[0] = version;
+    record.bytes_[0] = locator.empty() ? version_without_locator : version_with_locator;
     record.bytes_[1] = static_cast<std::uint8_t>(provider);
     record.bytes_[2] = static_cast<std::uint8_t>(principal_name.size());
     record.set_storage(storage);
@@ -30,19 +61,37 @@ KeyRecord KeyRecord::wrap(KeyId id, const Secret& key, Storage storage, Provider
     Envelope::seal(cipher, id, bytes_at(&id, sizeof id), key.bytes().first(Gcm::key_size),
                    &record.bytes_[envelope_offset]);
     std::ranges::copy(bytes_of(principal_name), &record.bytes_[fixed_size]);
+    if (record.has_locator()) {
+        store(&record.bytes_[record.fingerprint_offset()], fingerprint_of(locator));
+        if (!learn_locator(record.fingerprint(), locator))
+            throw std::bad_alloc();
+    }
     return record;
 }
 
 std::optional<KeyRecord> KeyRecord::parse(ConstBytes bytes) noexcept
 {
-    if (bytes.size() <= fixed_size || bytes[0] != version || bytes.size() != fixed_size + bytes[2])
+    if (bytes.size() <= fixed_size || bytes[2] == 0)
         return std::nullopt;
     KeyRecord record;
-    std::ranges::copy(bytes, record.bytes_.begin());
+    std::ranges::copy(bytes.first(std::min(bytes.size(), record.bytes_.size())),
+                      record.bytes_.begin());
+    const std::size_t size = record.bytes().size();
+    const bool is_whole =
+        record.has_locator() ? bytes.size() >= size &&
+                                   learn_locator(record.fingerprint(), text_of(bytes.subspan(size)))
+                             : bytes[0] == version_without_locator && bytes.size() == size;
+    if (!is_whole)
+        return std::nullopt;
     if (const KeyState state = record.status().state;
         state < KeyState::active || state > KeyState::retired)
         return std::nullopt;
     return record;
+}
+
+std::string_view KeyRecord::locator() const noexcept
+{
+    return has_locator() ? known_locators.find(fingerprint())->second : std::string_view();
 }
 
 void KeyRecord::erase() noexcept

@@ -6,7 +6,9 @@
 #include <algorithm>
 
 // Each is a ProviderKind in a file of its own.
-#define TDE_PROVIDERS(each) each(keyring_provider) each(vault_provider) each(kmip_provider)
+#define TDE_PROVIDERS(each)                                                                        \
+    each(keyring_provider) each(vault_provider) each(kmip_provider) each(command_provider)         \
+        each(transit_provider)
 
 namespace tde {
 

@@ -22,11 +22,6 @@ public:
     {
     }
 
-    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) override
-    {
-        return parse(find_keyring_lines, read_for(name, &KeyringFile::read), name);
-    }
-
     [[nodiscard]] bool has(std::string_view name) override
     {
         return !parse(find_keyring_lines, read_for(name, &KeyringFile::read_or_begin), name)
@@ -55,9 +50,35 @@ public:
         return rest.has_value();
     }
 
-    [[nodiscard]] std::string describe() const override { return "keyring " + in_quotes(path_); }
+    [[nodiscard]] SourceKey key_named(std::string_view name) override
+    {
+        std::vector<Secret> keys = fetch(name);
+        if (keys.size() > 1)
+            throw ambiguous_name(name, describe());
+        return {std::move(keys.front())};
+    }
+
+    [[nodiscard]] SourceKey key_of(const KeyRecord& record) override
+    {
+        for (Secret& key : fetch(record.principal_name()))
+            if (has_wrapped(key, record))
+                return {std::move(key)};
+        throw wrong_key(record.principal_name(), describe());
+    }
 
 private:
+    [[nodiscard]] std::string describe() const { return "keyring " + in_quotes(path_); }
+
+    // At least one.
+    [[nodiscard]] std::vector<Secret> fetch(std::string_view name) const
+    {
+        std::vector<Secret> keys =
+            parse(find_keyring_lines, read_for(name, &KeyringFile::read), name);
+        if (keys.empty())
+            throw missing_key(name, describe());
+        return keys;
+    }
+
     [[nodiscard]] Secret read() const { return read_file(path_, max_keyring_size); }
 
     // A keyring that does not exist yet has no key.
@@ -93,9 +114,9 @@ private:
     CallLimits limits_;
 };
 
-std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
+std::unique_ptr<KeySource> connect_as_configured(const ServiceAccess& access)
 {
-    return std::make_unique<KeyringFile>(required(keyring_file), limits);
+    return std::make_unique<KeyringFile>(required(keyring_file), access.limits);
 }
 
 } // namespace

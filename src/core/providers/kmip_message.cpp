@@ -1,6 +1,6 @@
 #include "tdeoutput/core/providers/kmip_message.hpp"
 
-#include "tdeoutput/core/base/failure.hpp"
+#include "tdeoutput/core/providers/key_source.hpp"
 
 #include <algorithm>
 
@@ -16,11 +16,11 @@ enum class Tag : std::uint8_t {
     batch_item = 0x0F,
     algorithm = 0x28,
     key_length = 0x2A,
+    key = 0x3F,
     key_block = 0x40,
     key_format = 0x42,
     key_material = 0x43,
     key_value = 0x45,
-    maximum_items = 0x4F,
     name_type = 0x54,
     name_value = 0x55,
     object_type = 0x57,
@@ -33,6 +33,7 @@ enum class Tag : std::uint8_t {
     request_payload = 0x79,
     reply = 0x7B,
     reply_payload = 0x7C,
+    result_message = 0x7D,
     result_reason = 0x7E,
     result_status = 0x7F,
     revocation_reason = 0x81,
@@ -48,6 +49,7 @@ enum Operation : std::uint8_t {
     locate = 8,
     get = 10,
     get_attributes = 11,
+    activate = 18,
     revoke = 19,
     destroy = 20,
 };
@@ -149,24 +151,48 @@ std::uint32_t choice(ConstBytes members, Tag tag)
     return big_endian_at(one(members, tag, enumeration).data());
 }
 
+Cause cause_of(Reason reason)
+{
+    if (reason == Reason::not_authenticated || reason == Reason::permission_denied)
+        return Cause::service_refused;
+    return reason == Reason::not_a_plain_key ? Cause::service_malformed
+                                             : Cause::service_unavailable;
+}
+
+State state_of(std::uint32_t code)
+{
+    using enum State;
+    // The last is "destroyed compromised".
+    constexpr std::array states{pre_active, active, deactivated, compromised, destroyed, destroyed};
+    if (code < 1 || code > states.size())
+        throw_malformed();
+    return states[code - 1];
+}
+
 // The members of the reply's payload, which may be left out when it has none.
 ConstBytes payload_of(ConstBytes reply)
 {
     const ConstBytes result = one(one(reply, Tag::reply), Tag::batch_item);
     if (choice(result, Tag::result_status) != 0) {
-        constexpr std::uint32_t not_authenticated = 3;
-        constexpr std::uint32_t permission_denied = 12;
+        constexpr std::size_t max_message_size = 300;
         const std::uint32_t reason = choice(result, Tag::result_reason);
-        if (reason == not_authenticated || reason == permission_denied)
-            throw Error(Cause::service_refused, "denied the client certificate this operation");
-        throw Error(Cause::service_unavailable,
-                    "failed with KMIP result reason " + std::to_string(reason));
+        std::string detail = cause_of(Reason{reason}) == Cause::service_refused
+                                 ? "denied the client certificate this operation"
+                                 : "failed with KMIP result reason " + std::to_string(reason);
+        if (const auto messages = all(result, Tag::result_message, text); !messages.empty())
+            detail += ": " + in_quotes(text_of(messages[0]).substr(0, max_message_size));
+        throw Refusal(Reason{reason}, detail);
     }
     const std::vector<ConstBytes> payloads = all(result, Tag::reply_payload, structure);
     return payloads.empty() ? ConstBytes() : payloads[0];
 }
 
 } // namespace
+
+Refusal::Refusal(Reason reason, const std::string& detail)
+    : Error(cause_of(reason), detail), reason_(reason)
+{
+}
 
 std::size_t reply_size(ConstBytes header)
 {
@@ -178,7 +204,7 @@ std::size_t reply_size(ConstBytes header)
 Secret locate_request(std::string_view name)
 {
     return request(
-        locate, number(Tag::maximum_items, integer, max_namesakes),
+        locate,
         attribute("Object Type", number(Tag::attribute_value, enumeration, symmetric_key_type)),
         name_attribute(name));
 }
@@ -188,13 +214,17 @@ Secret get_request(std::string_view identifier)
     return request(get, item(Tag::identifier, text, bytes_of(identifier)));
 }
 
-Secret register_request(std::string_view name, const Secret& key)
+Secret register_request(std::string_view name, const Secret& key, std::string_view object_group)
 {
     constexpr std::uint32_t raw_format = 1;
     constexpr std::uint32_t aes = 3;
     constexpr std::uint32_t encrypt_and_decrypt = 0x0C;
+    const Secret mark =
+        object_group.empty()
+            ? Secret(0)
+            : attribute("Object Group", item(Tag::attribute_value, text, bytes_of(object_group)));
     return request(register_object, number(Tag::object_type, enumeration, symmetric_key_type),
-                   group(Tag::template_attribute, name_attribute(name),
+                   group(Tag::template_attribute, name_attribute(name), mark,
                          attribute("Cryptographic Usage Mask",
                                    number(Tag::attribute_value, integer, encrypt_and_decrypt))),
                    group(Tag::symmetric_key,
@@ -204,10 +234,16 @@ Secret register_request(std::string_view name, const Secret& key)
                                number(Tag::key_length, integer, 8 * key.bytes().size()))));
 }
 
-Secret state_request(std::string_view identifier)
+Secret attributes_request(std::string_view identifier)
 {
     return request(get_attributes, item(Tag::identifier, text, bytes_of(identifier)),
-                   item(Tag::attribute_name, text, bytes_of("State")));
+                   item(Tag::attribute_name, text, bytes_of("State")),
+                   item(Tag::attribute_name, text, bytes_of("Object Group")));
+}
+
+Secret activate_request(std::string_view identifier)
+{
+    return request(activate, item(Tag::identifier, text, bytes_of(identifier)));
 }
 
 Secret revoke_request(std::string_view identifier)
@@ -228,32 +264,40 @@ std::vector<std::string> parse_locate_reply(ConstBytes reply)
     std::vector<std::string> identifiers;
     for (const ConstBytes identifier : all(payload_of(reply), Tag::identifier, text))
         identifiers.emplace_back(text_of(identifier));
-    if (identifiers.size() > max_namesakes)
-        throw_malformed();
     return identifiers;
 }
 
 Secret parse_get_reply(ConstBytes reply)
 {
     const ConstBytes block = one(one(payload_of(reply), Tag::symmetric_key), Tag::key_block);
-    return Secret(one(one(block, Tag::key_value), Tag::key_material, bytes));
+    const std::vector<ConstBytes> values = all(block, Tag::key_value, structure);
+    if (values.empty())
+        throw Refusal(Reason::not_a_plain_key, "sent a key that is wrapped");
+    // The transparent format puts the bytes one level down.
+    const std::vector<ConstBytes> transparent = all(values[0], Tag::key_material, structure);
+    return Secret(transparent.empty() ? one(values[0], Tag::key_material, bytes)
+                                      : one(transparent[0], Tag::key, bytes));
 }
 
-State parse_state_reply(ConstBytes reply)
+Attributes parse_attributes_reply(ConstBytes reply)
 {
-    constexpr std::uint32_t active = 2;
-    constexpr std::uint32_t destroyed = 5;
-    constexpr std::uint32_t destroyed_compromised = 6;
-    const std::uint32_t state =
-        choice(one(payload_of(reply), Tag::attribute), Tag::attribute_value);
-    if (state == destroyed || state == destroyed_compromised)
-        return State::destroyed;
-    return state == active ? State::active : State::inactive;
+    std::optional<State> state;
+    std::uint64_t maker = 0;
+    for (const ConstBytes found : all(payload_of(reply), Tag::attribute, structure)) {
+        const std::string_view name = text_of(one(found, Tag::attribute_name, text));
+        if (name == "State")
+            state = state_of(choice(found, Tag::attribute_value));
+        else if (name == "Object Group" && maker == 0)
+            maker = cluster_of(text_of(one(found, Tag::attribute_value, text)));
+    }
+    if (!state)
+        throw_malformed();
+    return {*state, maker};
 }
 
-void parse_acknowledgement(ConstBytes reply)
+std::string parse_acknowledgement(ConstBytes reply)
 {
-    one(payload_of(reply), Tag::identifier, text);
+    return std::string(text_of(one(payload_of(reply), Tag::identifier, text)));
 }
 
 } // namespace tde::kmip

@@ -1,152 +1,228 @@
-#include "tdeoutput/core/base/failure.hpp"
-#include "tdeoutput/core/base/text.hpp"
-#include "tdeoutput/core/io/files.hpp"
-#include "tdeoutput/core/providers/key_service.hpp"
-#include "tdeoutput/core/providers/vault_message.hpp"
+// The provider that keeps its keys in Vault's KV version 2 engine.
 
-#include <algorithm>
+#include "tdeoutput/core/providers/vault_client.hpp"
 
 namespace tde {
 namespace {
 
-std::string_view without_outer_slashes(std::string_view path)
+using namespace std::chrono_literals;
+using vault::Client;
+using vault::Mount;
+using vault::Version;
+using State = Version::State;
+
+// Version 0 is the current one.
+Version read(const Client& client, std::string_view name, std::uint64_t number = 0)
 {
-    path.remove_prefix(std::min(path.size(), path.find_first_not_of('/')));
-    return path.substr(0, path.find_last_not_of('/') + 1);
+    HttpRequest request = client.request_for("data", name);
+    if (number > 0)
+        request.url += "?version=" + std::to_string(number);
+    return client.ask(name, request, vault::parse_version);
 }
 
-// Vault resolves dots and doubled slashes after unescaping, so those would name another path.
-std::string escaped_path(std::string_view path, Cause cause)
+Error unversioned(const Client& client)
 {
-    std::string escaped;
-    for (std::size_t start = 0; start <= path.size();) {
-        const std::string_view part = path.substr(start, path.find('/', start) - start);
-        if (part.empty() || part == "." || part == "..")
-            throw Error(cause, "In Vault, no part of " + in_quotes(path) +
-                                   " between slashes can be empty, \".\" or \"..\".");
-        escaped += "/" + escape_for_url(part);
-        start += part.size() + 1;
+    return {Cause::not_configured,
+            client.describe() + ", is no KV version 2 engine, so a key could be overwritten."};
+}
+
+Error expiring(const Client& client, std::string_view name)
+{
+    return {Cause::not_configured, client.describe() + ", has delete_version_after set, and so " +
+                                       "would delete key " + in_quotes(name) + "."};
+}
+
+Error deleted(const Client& client, std::string_view name, std::uint64_t number)
+{
+    return {Cause::key_deleted, key_in(name, client.describe()) +
+                                    ", is deleted, which \"vault kv undelete -versions=" +
+                                    std::to_string(number) + "\" undoes."};
+}
+
+// Nothing if Vault will keep it.
+std::optional<Error> danger_to(const Version& version, const Client& client, std::string_view name)
+{
+    if (version.is_unversioned)
+        return unversioned(client);
+    return version.will_expire ? std::optional(expiring(client, name)) : std::nullopt;
+}
+
+// As far as the token may ask. What it may not shows in the first version of the secret.
+void require_lasting_mount(const Client& client, std::string_view name)
+{
+    const std::optional<Mount> mount = client.look_up_mount(name);
+    if (mount && mount->engine != Mount::Engine::kv_2)
+        throw unversioned(client);
+    const std::string path =
+        vault::escaped_path(mount ? mount->path : client.place().mount, Cause::not_configured);
+    if (client.ask(name, client.request_for(path + "/config"), vault::says_versions_expire))
+        throw expiring(client, name);
+}
+
+// From the current version back to the oldest that Vault has kept.
+SourceKey search_versions(const Client& client, const KeyRecord& record)
+{
+    constexpr int max_versions = 1000;
+    const std::string_view name = record.principal_name();
+    Version version = read(client, name);
+    const std::uint64_t current = version.number;
+    std::optional<Error> failure;
+    std::uint64_t number = current;
+    for (int count = 0; version.state != State::absent && count < max_versions; ++count) {
+        if (version.key && has_wrapped(*version.key, record)) {
+            SourceKey found{std::move(*version.key)};
+            if (const std::optional<Error> danger = danger_to(version, client, name))
+                found.concern = danger->what();
+            else if (number != current)
+                found.concern = key_in(name, client.describe()) +
+                                ", has been written over. Vault drops old versions in time.";
+            return found;
+        }
+        if (version.state == State::deleted)
+            failure = deleted(client, name, number);
+        else if (version.state == State::live && !failure)
+            failure = wrong_key(name, client.describe() + ",");
+        if (number <= 1)
+            break;
+        version = read(client, name, --number);
     }
-    return escaped;
+    throw failure.value_or(missing_key(name, client.describe()));
 }
 
-std::string header(const std::string& name, std::string_view value, const char* what)
-{
-    if (value.empty())
-        throw Error(Cause::not_configured, std::string(what) + " is empty.");
-    if (!std::ranges::all_of(value, [](char c) { return c > ' ' && c <= '~'; }))
-        throw Error(Cause::not_configured,
-                    std::string(what) + " is not one word of printable ASCII characters.");
-    return name + ": " + std::string(value);
-}
-
-} // namespace
-
-Vault::Vault(std::string url, std::string_view mount, std::string_view token, std::string authority,
-             std::string_view name_space, const CallLimits& limits)
-    : limits_(limits)
-{
-    url.erase(url.find_last_not_of('/') + 1);
-    if (!url.ends_with("/v1")) // as in the examples of Vault's API
-        url += "/v1";
-    request_.url = url + escaped_path(without_outer_slashes(mount), Cause::not_configured);
-    request_.tls.authority = std::move(authority);
-    request_.headers = {header("X-Vault-Token", token, "The Vault token"),
-                        "Content-Type: application/json"};
-    if (!name_space.empty())
-        request_.headers.push_back(header("X-Vault-Namespace", name_space, "The Vault namespace"));
-}
-
-std::string Vault::describe() const
-{
-    return "Vault at " + host_of(request_.url);
-}
-
-HttpRequest Vault::request_for(const char* section, std::string_view name) const
-{
-    HttpRequest request = request_;
-    request.url += section + escaped_path(name, Cause::bad_name);
-    return request;
-}
-
-template <typename Parse>
-auto Vault::call(std::string_view name, const HttpRequest& request, const Parse& parse) const
-{
-    const HttpReply reply = send_http(request, limits_);
-    try {
-        return parse(reply.status, reply.body.bytes());
-    } catch (const Error& error) {
-        throw Error(error.cause(), "Asked about key " + in_quotes(name) + ", " + describe() + " " +
-                                       error.what() + ".");
+class KeyValueEngine final : public KeySource {
+public:
+    explicit KeyValueEngine(const ServiceAccess& access)
+        : limits_(access.limits), cluster_(access.cluster)
+    {
     }
-}
 
-std::vector<Secret> Vault::fetch(std::string_view name)
-{
-    std::vector<Secret> keys;
-    if (std::optional<Secret> key = call(name, request_for("/data", name), vault::parse_read_reply))
-        keys.push_back(std::move(*key));
-    return keys;
-}
+    bool has(std::string_view name) override
+    {
+        return read(configured(), name).state != State::absent;
+    }
 
-bool Vault::create(std::string_view name, const Secret& key)
-{
-    const Secret body = vault::create_request(key);
-    HttpRequest request = request_for("/data", name);
-    request.body = body.bytes();
-    return call(name, request, vault::parse_create_reply);
-}
+    bool create(std::string_view name, const Secret& key) override
+    {
+        const Client client = configured();
+        require_lasting_mount(client, name);
+        const Secret body = vault::create_request(key, cluster_);
+        HttpRequest request = client.request_for("data", name);
+        request.body = body.bytes();
+        const bool is_new = client.ask(name, request, vault::parse_create_reply);
+        const Version stored = await(client, name, Presence::present);
+        if (const std::optional<Error> danger = danger_to(stored, client, name))
+            throw Error(*danger);
+        return is_new;
+    }
 
-bool Vault::destroy(std::string_view name)
-{
-    const auto exists = [&] {
-        return call(name, request_for("/data", name), vault::shows_any_version);
-    };
-    if (!exists())
-        return false;
-    HttpRequest request = request_for("/metadata", name);
-    request.is_delete = true;
-    call(name, request, vault::parse_destroy_reply);
-    // A version 1 engine serves our other calls, and reports success for this one too.
-    if (exists())
-        throw Error(Cause::not_configured,
-                    describe() + " still has key " + in_quotes(name) +
-                        " after deleting its metadata. The engine may not be KV version 2.");
-    return true;
-}
-
-namespace {
-
-TextSetting vault_url{"tde_heap.vault_url", "Vault's address.", ""};
-TextSetting vault_mount{"tde_heap.vault_mount", "Where Vault's KV version 2 engine is mounted.",
-                        "secret"};
-TextSetting vault_namespace{"tde_heap.vault_namespace", "Vault's namespace, if any.", ""};
-TextSetting token_file{"tde_heap.vault_token_file", "The file with the Vault token.", ""};
-TextSetting ca_file{"tde_heap.vault_ca_file", "The authority for Vault's certificate.", ""};
-constexpr std::array texts{&vault_url, &vault_mount, &vault_namespace, &token_file, &ca_file};
-
-constexpr std::size_t max_token_file_size = std::size_t{64} << 10;
-
-// Read for each call, so that an agent may renew it.
-Secret read_token(const std::string& path)
-{
-    try {
-        Secret content = read_file(path, max_token_file_size);
-        if (text_of(content.bytes()).find('\0') != std::string_view::npos)
+    // Vault's call takes every version, so each must be ours.
+    bool destroy(std::string_view name) override
+    {
+        const Client client = configured();
+        const Version current = read(client, name);
+        if (current.state == State::absent)
+            return false;
+        const std::optional<Mount> mount = client.look_up_mount(name);
+        if (current.is_unversioned)
+            throw unversioned(client);
+        if (mount && mount->path != client.place().mount)
             throw Error(Cause::not_configured,
-                        "Token file " + in_quotes(path) + " is not UTF-8 text. It may be UTF-16.");
-        return content;
-    } catch (const Error& error) {
-        throw Error(Cause::not_configured, error.what());
+                        client.describe() + ", is a path within an engine, which has no metadata.");
+        require_ours(client, name, current);
+        for (std::uint64_t number = current.number; number > 1;) {
+            const Version older = read(client, name, --number);
+            if (older.state == State::absent)
+                break;
+            require_ours(client, name, older);
+        }
+        HttpRequest request = client.request_for("metadata", name);
+        request.is_delete = true;
+        client.ask(name, request, vault::parse_destroy_reply);
+        await(client, name, Presence::absent);
+        return true;
     }
-}
 
-std::unique_ptr<KeySource> connect_as_configured(const CallLimits& limits)
+    SourceKey key_named(std::string_view name) override
+    {
+        const Client client = configured();
+        return allowing_for_lag([&] {
+            Version version = read(client, name);
+            if (version.state == State::deleted)
+                throw deleted(client, name, version.number);
+            if (version.state != State::live)
+                throw missing_key(name, client.describe());
+            if (!version.key)
+                throw Error(Cause::service_malformed,
+                            key_in(name, client.describe()) + ", has no base64 string \"key\".");
+            if (version.key->bytes().size() != Gcm::key_size)
+                throw wrong_size(name, client.describe() + ",");
+            if (const std::optional<Error> danger = danger_to(version, client, name))
+                throw Error(*danger);
+            return SourceKey{std::move(*version.key), client.locator(), version.maker};
+        });
+    }
+
+    SourceKey key_of(const KeyRecord& record) override
+    {
+        return allowing_for_lag([&] {
+            return vault::search_places(record, limits_, [&](const Client& client) {
+                return search_versions(client, record);
+            });
+        });
+    }
+
+private:
+    enum class Presence : std::uint8_t { absent, present };
+
+    [[nodiscard]] Client configured() const { return {vault::Place::configured(), limits_}; }
+
+    void require_ours(const Client& client, std::string_view name, const Version& version) const
+    {
+        if (version.state == State::deleted)
+            throw Error(Cause::key_foreign,
+                        std::string(deleted(client, name, version.number).what()) +
+                            " Until then, nothing shows who made it.");
+        if (version.maker == 0 || version.maker != cluster_)
+            throw foreign_key(name, client.describe() + ",", version.maker);
+    }
+
+    // A standby that serves reads may not have a write yet.
+    Version await(const Client& client, std::string_view name, Presence wanted) const
+    {
+        for (Backoff backoff(limits_);;) {
+            Version version = read(client, name);
+            if ((version.state == State::absent) == (wanted == Presence::absent))
+                return version;
+            if (!backoff.pause(client.describe()))
+                throw Error(Cause::service_unavailable,
+                            client.describe() + ", took the change of key " + in_quotes(name) +
+                                ", but its reads do not show it. A standby may lag.");
+        }
+    }
+
+    // The next call may reach a standby that is further behind, so one denial proves little.
+    template <typename Fetch>
+    SourceKey allowing_for_lag(const Fetch& fetch) const
+    {
+        CallLimits brief = limits_;
+        brief.timeout = std::min(brief.timeout, 2500ms);
+        for (Backoff backoff(brief);;) {
+            try {
+                return fetch();
+            } catch (const Error& error) {
+                if (error.cause() != Cause::key_missing || !backoff.pause("Vault"))
+                    throw;
+            }
+        }
+    }
+
+    CallLimits limits_;
+    std::uint64_t cluster_;
+};
+
+std::unique_ptr<KeySource> connect_as_configured(const ServiceAccess& access)
 {
-    const std::string url = required(vault_url);
-    const Secret token = read_token(required(token_file));
-    return std::make_unique<Vault>(url, vault_mount.value, trimmed(text_of(token.bytes())),
-                                   ca_file.value, vault_namespace.value, limits);
+    return std::make_unique<KeyValueEngine>(access);
 }
 
 } // namespace
@@ -158,9 +234,9 @@ extern constexpr ProviderKind vault_provider{
         [](const ServiceAccess& access) {
             return provider_over(vault_provider, connect_as_configured, access);
         },
-    .texts = texts,
+    .texts = vault::settings,
     .ports = {},
-    .secret_file = [] { return token_file.value; },
+    .secret_file = vault::token_path,
     .is_service = true};
 
 } // namespace tde

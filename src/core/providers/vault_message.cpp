@@ -1,28 +1,81 @@
 #include "tdeoutput/core/providers/vault_message.hpp"
 
-#include "tdeoutput/core/base/failure.hpp"
+#include "tdeoutput/core/providers/base64.hpp"
+#include "tdeoutput/core/providers/key_source.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <openssl/evp.h>
 
 namespace tde::vault {
 namespace {
 
 using nlohmann::json;
 
-// Not an object if the body is no JSON. Deep nesting is cut off, as real replies have none.
-json parse(ConstBytes body)
-{
-    const auto is_shallow = [](int depth, json::parse_event_t, json&) { return depth < 16; };
-    return json::parse(body.begin(), body.end(), is_shallow, false);
-}
+constexpr const char* kv_engine = "KV version 2";
+constexpr const char* transit_engine = "Transit";
+
+// A member of another type counts as absent.
+class Reply {
+public:
+    // Deep nesting is cut off, as real replies have none.
+    explicit Reply(ConstBytes body)
+        : root_(json::parse(
+              body.begin(), body.end(),
+              [](int depth, json::parse_event_t, json&) { return depth < 16; }, false))
+    {
+    }
+
+    using Path = std::initializer_list<const char*>;
+
+    [[nodiscard]] json* find(Path path)
+    {
+        json* node = &root_;
+        for (const char* name : path) {
+            if (!node->is_object() || !node->contains(name))
+                return nullptr;
+            node = &(*node)[name];
+        }
+        return node;
+    }
+
+    [[nodiscard]] std::string_view text(Path path)
+    {
+        const json* node = find(path);
+        return node != nullptr && node->is_string() ? node->get_ref<const std::string&>()
+                                                    : std::string_view();
+    }
+
+    [[nodiscard]] std::uint64_t number(Path path)
+    {
+        const json* node = find(path);
+        return node != nullptr && node->is_number_unsigned() ? node->get<std::uint64_t>() : 0;
+    }
+
+    [[nodiscard]] bool is(Path path, const json& value)
+    {
+        const json* node = find(path);
+        return node != nullptr && *node == value;
+    }
+
+    [[nodiscard]] std::optional<Secret> take_key(Path path)
+    {
+        const std::string_view encoded = text(path);
+        std::optional<Secret> key = from_base64(encoded);
+        if (!encoded.empty())
+            wipe(bytes_at(const_cast<char*>(encoded.data()), encoded.size()));
+        return key;
+    }
+
+private:
+    json root_;
+};
 
 bool mentions(ConstBytes body, std::string_view words)
 {
     return text_of(body).find(words) != std::string_view::npos;
 }
 
-[[noreturn]] void throw_for_status(long status, ConstBytes body)
+[[noreturn]] void throw_for_status(long status, ConstBytes body, const char* engine)
 {
     const std::string code = " (HTTP status " + std::to_string(status) + ")";
     if (status == 401 || status == 403)
@@ -32,77 +85,105 @@ bool mentions(ConstBytes body, std::string_view words)
                         code);
     if (status == 503 && mentions(body, "sealed"))
         throw Error(Cause::service_unavailable, "is sealed" + code);
-    if (status == 404)
-        throw Error(Cause::not_configured, "has no KV version 2 engine at that mount path" + code);
+    if (status == 429)
+        throw Error(Cause::service_unavailable, "is still over its rate limit" + code);
+    if (status == 412)
+        throw Error(Cause::service_unavailable, "still lags behind its active node" + code);
+    if (status == 404 || status == 405)
+        throw NoEngine("has no " + std::string(engine) + " engine at that mount path" + code);
     if (status == 400 && mentions(body, "HTTPS"))
         throw Error(Cause::not_configured, "expects an https:// URL" + code);
-    throw Error(status >= 500 || status == 429 || status == 412 ? Cause::service_unavailable
-                                                                : Cause::service_malformed,
+    throw Error(status >= 500 ? Cause::service_unavailable : Cause::service_malformed,
                 "did not serve the request" + code);
 }
 
-bool has_metadata(const json& reply)
+[[noreturn]] void throw_for_transit(long status, ConstBytes body)
 {
-    return reply.contains(json::json_pointer("/data/metadata"));
+    if (status == 400 && mentions(body, "key not found"))
+        throw Error(Cause::key_missing, "has no such Transit key");
+    if (status == 400 && mentions(body, "too old"))
+        throw Error(Cause::service_refused,
+                    "no longer allows the version that wrapped it: lower min_decryption_version");
+    if (status == 400 &&
+        (mentions(body, "message authentication failed") || mentions(body, "too new")))
+        throw Error(Cause::key_wrong, "has a Transit key of that name that did not wrap it");
+    if (status == 400 && (mentions(body, "context") || mentions(body, "not supported for key")))
+        throw Error(Cause::not_configured,
+                    "has a Transit key of that name that is derived, or is not for encryption");
+    throw_for_status(status, body, transit_engine);
 }
 
-// An absent secret has an empty list of errors, and a deleted one only metadata. Any other 404,
-// such as a gateway's, must not pass for a lost key.
-bool says_absent(const json& reply)
+// Not through the JSON library, whose copies of the key could not be wiped.
+Secret around_key(std::string_view before, const Secret& key, std::string_view after)
 {
-    return reply.is_object() &&
-           (reply.value("errors", json()) == json::array() || has_metadata(reply));
+    const Secret encoded = to_base64(key.bytes());
+    Secret body(before.size() + encoded.bytes().size() + after.size());
+    std::uint8_t* out = body.bytes().data();
+    for (const ConstBytes part : {bytes_of(before), encoded.bytes(), bytes_of(after)})
+        out = std::ranges::copy(part, out).out;
+    return body;
 }
 
-std::optional<Secret> from_base64(std::string_view text)
+bool is_ciphertext(std::string_view text)
 {
-    constexpr std::size_t max_size = 88;
-    const int padding = text.ends_with("==") ? 2 : static_cast<int>(text.ends_with('='));
-    // OpenSSL would take blanks at either end, and padding anywhere.
-    if (text.empty() || text.size() > max_size || text.size() % 4 != 0 ||
-        text.find_first_of("=- \t\r\n") < text.size() - padding)
-        return std::nullopt;
-    Secret key(text.size());
-    const int size =
-        EVP_DecodeBlock(key.bytes().data(), bytes_of(text).data(), static_cast<int>(text.size()));
-    if (size <= padding)
-        return std::nullopt;
-    key.shrink_to(size - padding);
-    return key;
+    return !text.empty() && std::ranges::all_of(text, [](char c) {
+        return c > ' ' && c <= '~' && c != '"' && c != '\\';
+    });
+}
+
+Error no_key()
+{
+    return {Cause::service_malformed, "sent no base64 string at data.data.key"};
 }
 
 } // namespace
 
-std::optional<Secret> parse_read_reply(long status, ConstBytes body)
+bool asks_for_patience(long status, ConstBytes body)
 {
-    json reply = parse(body);
-    if (status == 404 && says_absent(reply))
-        return std::nullopt;
-    if (status != 200)
-        throw_for_status(status, body);
-
-    const json::json_pointer place("/data/data/key");
-    std::optional<Secret> key;
-    if (reply.is_object() && reply.contains(place) && reply[place].is_string()) {
-        auto& text = reply[place].get_ref<std::string&>();
-        key = from_base64(text);
-        wipe(bytes_at(text.data(), text.size()));
-    }
-    if (!key)
-        throw Error(Cause::service_malformed, "sent no base64 string at data.data.key");
-    return key;
+    return status == 429 || status == 412 || (status == 503 && !mentions(body, "sealed"));
 }
 
-Secret create_request(const Secret& key)
+Version parse_version(long status, ConstBytes body)
 {
-    // Not through the JSON library, whose copies of the key could not be wiped.
-    constexpr std::string_view before = R"({"options":{"cas":0},"data":{"key":")";
-    constexpr std::string_view after = R"("}})";
-    Secret body(before.size() + 4 * ((key.bytes().size() + 2) / 3) + after.size());
-    std::uint8_t* out = std::ranges::copy(bytes_of(before), body.bytes().data()).out;
-    out += EVP_EncodeBlock(out, key.bytes().data(), static_cast<int>(key.bytes().size()));
-    std::ranges::copy(bytes_of(after), out);
-    return body;
+    using enum Version::State;
+    Reply reply(body);
+    const bool has_metadata = reply.find({"data", "metadata"}) != nullptr;
+    Version version{.number = reply.number({"data", "metadata", "version"})};
+    // An absent secret has an empty list of errors, and a deleted one only metadata. Any other 404,
+    // such as a gateway's, must not pass for a lost key.
+    if (status == 404 && has_metadata) {
+        version.state = reply.is({"data", "metadata", "destroyed"}, true) ? destroyed : deleted;
+        return version;
+    }
+    if (status == 404 && reply.is({"errors"}, json::array()))
+        return {};
+    if (status != 200)
+        throw_for_status(status, body, kv_engine);
+
+    version.state = live;
+    version.key = reply.take_key({"data", "data", "key"});
+    if (!version.key && !has_metadata)
+        throw no_key();
+    version.maker = cluster_of(reply.text({"data", "data", "made_by"}));
+    version.will_expire = !reply.text({"data", "metadata", "deletion_time"}).empty();
+    version.is_unversioned = !has_metadata && reply.find({"lease_duration"}) != nullptr;
+    return version;
+}
+
+std::optional<Secret> parse_read_reply(long status, ConstBytes body)
+{
+    Version version = parse_version(status, body);
+    if (version.state == Version::State::deleted)
+        throw Error(Cause::key_deleted, "has it deleted, which \"vault kv undelete\" undoes");
+    if (version.state == Version::State::live && !version.key)
+        throw no_key();
+    return std::move(version.key);
+}
+
+Secret create_request(const Secret& key, std::uint64_t cluster)
+{
+    return around_key(R"({"options":{"cas":0},"data":{"key":")", key,
+                      R"(","made_by":")" + mark_of(cluster) + R"("}})");
 }
 
 bool parse_create_reply(long status, ConstBytes body)
@@ -110,13 +191,8 @@ bool parse_create_reply(long status, ConstBytes body)
     if (status == 400 && mentions(body, "check-and-set"))
         return false;
     if (status != 200 && status != 204)
-        throw_for_status(status, body);
+        throw_for_status(status, body, kv_engine);
     return true;
-}
-
-bool shows_any_version(long status, ConstBytes body)
-{
-    return parse_read_reply(status, body) || has_metadata(parse(body));
 }
 
 void parse_destroy_reply(long status, ConstBytes body)
@@ -126,7 +202,82 @@ void parse_destroy_reply(long status, ConstBytes body)
                     "refused to destroy it: the token's policy needs \"delete\" on the engine's "
                     "metadata path (HTTP status 403)");
     if (status != 200 && status != 204)
-        throw_for_status(status, body);
+        throw_for_status(status, body, kv_engine);
+}
+
+bool says_versions_expire(long status, ConstBytes body)
+{
+    if (status >= 500 || asks_for_patience(status, body))
+        throw_for_status(status, body, kv_engine);
+    Reply reply(body);
+    const std::string_view after = reply.text({"data", "delete_version_after"});
+    return status == 200 && !after.empty() && after != "0s" && !after.starts_with('-');
+}
+
+std::optional<Mount> parse_mount_reply(long status, ConstBytes body)
+{
+    using enum Mount::Engine;
+    if (status >= 500 || asks_for_patience(status, body))
+        throw_for_status(status, body, "such");
+    Reply reply(body);
+    const std::string_view type = reply.text({"data", "type"});
+    const std::string_view path = reply.text({"data", "path"});
+    if (status != 200 || type.empty() || !path.ends_with('/'))
+        return std::nullopt;
+    Mount mount{type == "transit" ? transit : other, std::string(path.substr(0, path.size() - 1))};
+    if (type == "kv" || type == "generic")
+        mount.engine = reply.text({"data", "options", "version"}) == "2" ? kv_2 : kv_1;
+    return mount;
+}
+
+Secret encrypt_request(const Secret& key)
+{
+    return around_key(R"({"plaintext":")", key, R"("})");
+}
+
+std::string parse_encrypt_reply(long status, ConstBytes body)
+{
+    if (status != 200)
+        throw_for_transit(status, body);
+    Reply reply(body);
+    const std::string_view ciphertext = reply.text({"data", "ciphertext"});
+    if (!is_ciphertext(ciphertext))
+        throw Error(Cause::service_malformed, "sent no ciphertext at data.ciphertext");
+    return std::string(ciphertext);
+}
+
+Secret decrypt_request(std::string_view ciphertext)
+{
+    if (!is_ciphertext(ciphertext))
+        throw Error(Cause::source_damaged, "A key record has no ciphertext of Transit.");
+    return Secret(bytes_of(R"({"ciphertext":")" + std::string(ciphertext) + R"("})"));
+}
+
+Secret parse_decrypt_reply(long status, ConstBytes body)
+{
+    if (status != 200)
+        throw_for_transit(status, body);
+    std::optional<Secret> key = Reply(body).take_key({"data", "plaintext"});
+    if (!key)
+        throw Error(Cause::service_malformed, "sent no base64 string at data.plaintext");
+    return std::move(*key);
+}
+
+void parse_probe_reply(long status, ConstBytes body)
+{
+    if (status != 400 || !mentions(body, "invalid ciphertext"))
+        throw_for_transit(status, body);
+}
+
+std::optional<std::chrono::seconds> parse_renewal_reply(long status, ConstBytes body)
+{
+    constexpr std::uint64_t longest = std::uint64_t{1} << 30;
+    if (status == 400 && (mentions(body, "not renewable") || mentions(body, "cannot be renewed")))
+        return std::nullopt;
+    if (status != 200)
+        throw_for_status(status, body, "token");
+    const std::uint64_t left = Reply(body).number({"auth", "lease_duration"});
+    return left > 0 ? std::optional(std::chrono::seconds(std::min(left, longest))) : std::nullopt;
 }
 
 } // namespace tde::vault

@@ -1,7 +1,8 @@
 #include "tdeoutput/pg_tde/core/provider.hpp"
 
 #include "tdeoutput/core/io/files.hpp"
-#include "tdeoutput/core/providers/key_service.hpp"
+#include "tdeoutput/core/providers/kmip_client.hpp"
+#include "tdeoutput/core/providers/vault_client.hpp"
 #include "tdeoutput/pg_tde/core/options.hpp"
 
 #include <algorithm>
@@ -23,8 +24,9 @@ Secret read_indirect_option(const Option& option, const CallLimits& limits)
         }
     }
     const std::string& url = option.text;
-    HttpReply reply = send_http({url, {}, {}, {}}, limits);
-    if (reply.status / 100 != 2)
+    HttpReply reply = send_http(
+        {.url = url, .tls = {}, .headers = {}, .body = {}, .routes = Routes::any}, limits);
+    if (reply.status >= 300)
         throw Error(Cause::service_unavailable, "Asked for an option of a key provider, " +
                                                     host_of(url) + " answered with HTTP status " +
                                                     std::to_string(reply.status) + ".");
@@ -70,11 +72,18 @@ Answer ask(const Provider& provider, std::string_view name, const CallLimits& li
 
     const std::string authority = read_option(provider, "caPath", limits, Presence::optional);
     if (provider.type == Provider::vault) {
-        Vault vault(option("url"), option("mountPath"), option("token"), authority, {}, limits);
-        return {vault.fetch(name), vault.describe()};
+        const std::string token = read_option(provider, "token", limits, Presence::optional);
+        const HttpRequest request =
+            vault_request({option("url"), option("mountPath"), token, authority}, name);
+        Answer answer{{}, "Vault at " + host_of(request.url)};
+        if (std::optional<Secret> key = vault::ask(name, request, limits, vault::parse_read_reply))
+            answer.keys.push_back(std::move(*key));
+        return answer;
     }
-    Kmip kmip(option("host"), option("port"), {authority, option("certPath"), {}}, limits);
-    return {kmip.fetch(name), kmip.describe()};
+    const auto [host, port] =
+        kmip_address(option("host"), read_option(provider, "port", limits, Presence::optional));
+    kmip::Client client(host, port, {authority, option("certPath"), {}}, limits);
+    return {client.fetch(name), client.describe()};
 }
 
 // pg_tde copies a key from KMIP as a C string, but uses the true key while it has just made it.
@@ -101,9 +110,10 @@ std::vector<Secret> PrincipalKeys::fetch(const Provider& provider, const std::st
     const ServiceAccess access = access_();
     SharedKeys* shared = provider.type != Provider::file ? access.shared : nullptr;
     Answer answer;
-    if (std::optional<Secret> known = shared != nullptr ? shared->find(source) : std::nullopt)
-        answer.keys.push_back(std::move(*known));
-    else
+    if (shared != nullptr)
+        for (SharedKey& known : shared->find({source}))
+            answer.keys.push_back(std::move(known.key));
+    if (answer.keys.empty())
         answer = ask(provider, name, access.limits);
 
     const std::string subject = "Principal key " + in_quotes(name);
@@ -116,7 +126,7 @@ std::vector<Secret> PrincipalKeys::fetch(const Provider& provider, const std::st
         throw Error(Cause::key_wrong, subject + " in " + place + " has fewer than 16 bytes.");
 
     if (shared != nullptr && answer.keys.size() == 1)
-        shared->put(source, answer.keys.front());
+        shared->put({source}, answer.keys.front());
     if (provider.type == Provider::kmip)
         add_truncated_forms(answer.keys);
     return std::move(answer.keys);

@@ -38,8 +38,12 @@ void examine_key_record(ConstBytes bytes)
     const std::optional<KeyRecord> record = KeyRecord::parse(bytes);
     if (!record)
         return;
-    require(std::ranges::equal(record->bytes(), bytes), "a record keeps its bytes");
-    require(text_of(bytes).ends_with(record->principal_name()), "its name lies within it");
+    const ConstBytes rest = bytes.subspan(record->bytes().size());
+    require(std::ranges::equal(record->bytes(), bytes.first(bytes.size() - rest.size())),
+            "a record keeps its bytes");
+    require(rest.empty() || text_of(rest) == record->locator(), "and the rest is its locator");
+    require(text_of(bytes).find(record->principal_name()) != std::string_view::npos,
+            "its name lies within it");
     accepts([&] {
         const Secret principal_key(key);
         const Secret relation_key = record->unwrap(principal_key);
@@ -57,7 +61,10 @@ std::vector<Seed> seeds()
     const auto context = Envelope::chunk_context(7, 1);
     const KeyRecord record =
         KeyRecord::wrap(42, Secret(key), {0, 7}, ProviderType{2}, "main", Secret(key));
-    return {Seed().number(0).piece({}).rest(sealed({}, {})),
+    const KeyRecord located =
+        KeyRecord::wrap(42, Secret(key), {0, 7}, ProviderType{4}, "main", Secret(key), "wrapped");
+    return {Seed().number(0).piece({}).rest(located.bytes()).rest(bytes_of(located.locator())),
+            Seed().number(0).piece({}).rest(sealed({}, {})),
             Seed().number(99).piece(context).rest(sealed(context, Buffer(1959, 'x'))),
             Seed().number(0).piece({}).rest(record.bytes())};
 }

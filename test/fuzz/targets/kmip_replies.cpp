@@ -23,9 +23,14 @@ Buffer choice(std::uint16_t head, std::uint8_t value)
     return item(head, {Buffer{0, 0, 0, value}});
 }
 
-Seed reply(std::uint8_t status, const Buffer& rest)
+Buffer text(std::uint16_t head, std::string_view value)
 {
-    return {item(0x7B01, {item(0x0F01, {choice(0x7F05, status), rest})})};
+    return item(head, {Buffer(value.begin(), value.end())});
+}
+
+Seed reply(std::uint8_t status, const Buffer& rest, const Buffer& message = {})
+{
+    return {item(0x7B01, {item(0x0F01, {choice(0x7F05, status), rest, message})})};
 }
 
 } // namespace
@@ -34,10 +39,12 @@ std::vector<Seed> seeds()
 {
     const Buffer identifier = item(0x9407, {Buffer{'4', '2'}});
     const Buffer key = item(0x8F01, {item(0x4001, {item(0x4501, {item(0x4308, {Buffer(32)})})})});
-    return {reply(0, item(0x7C01, {identifier, identifier})),
-            reply(0, item(0x7C01, {identifier, key})),
-            reply(0, item(0x7C01, {identifier, item(0x0801, {choice(0x0B05, 2)})})),
-            reply(1, choice(0x7E05, 12))};
+    return {
+        reply(0, item(0x7C01, {identifier, identifier})), reply(0, item(0x7C01, {identifier, key})),
+        reply(0, item(0x7C01,
+                      {identifier, item(0x0801, {text(0x0A07, "State"), choice(0x0B05, 2)}),
+                       item(0x0801, {text(0x0A07, "Object Group"), text(0x0B07, "tde_heap_42")})})),
+        reply(1, choice(0x7E05, 12), text(0x7D07, "Could not locate object"))};
 }
 
 void examine(Input& input)
@@ -54,7 +61,7 @@ void examine(Input& input)
                     std::string_view::npos,
                 "a key comes from the reply");
     });
-    accepts([&] { kmip::parse_state_reply(bytes); });
+    accepts([&] { kmip::parse_attributes_reply(bytes); });
     accepts([&] { kmip::parse_acknowledgement(bytes); });
 }
 

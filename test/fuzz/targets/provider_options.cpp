@@ -1,7 +1,6 @@
-// The options of pg_tde's providers, and the address, mount and token of a Vault. No call is made.
+// The options of pg_tde's providers, and the addresses that are made of them. No call is made.
 
 #include "../target.hpp"
-#include "tdeoutput/core/providers/key_service.hpp"
 #include "tdeoutput/pg_tde/core/options.hpp"
 
 namespace tde::fuzz {
@@ -33,8 +32,10 @@ void examine(Input& input)
     };
     accepts([&] {
         const std::string authority = option("caPath", true);
-        const Vault vault(option("url"), option("mountPath"), option("token"), authority, {}, {});
-        require_proper(Error(Cause::key_missing, vault.describe()));
+        const HttpRequest request = pg_tde::vault_request(
+            {option("url"), option("mountPath"), option("token", true), authority}, provider.name);
+        require_proper(Error(Cause::key_missing, host_of(request.url)));
+        pg_tde::kmip_address(option("url"), "5696");
     });
 }
 

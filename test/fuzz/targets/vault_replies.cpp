@@ -10,10 +10,16 @@ std::vector<Seed> seeds()
     const auto seed = [](std::uint16_t status, std::string_view body) {
         return Seed().number(status).rest(bytes_of(body));
     };
-    return {seed(200, R"({"data":{"data":{"key":"Zm9vYg=="},"metadata":{"version":1}},"x":null})"),
-            seed(404, R"({"data":{"data":null,"metadata":{"destroyed":true}}})"),
-            seed(404, R"({"errors":[]})"), seed(503, R"({"errors":["Vault is sealed"]})"),
-            seed(400, R"({"errors":["check-and-set parameter did not match"]})")};
+    return {
+        seed(200, R"({"data":{"data":{"key":"Zm9vYg=="},"metadata":{"version":1}},"x":null})"),
+        seed(404, R"({"data":{"data":null,"metadata":{"destroyed":true}}})"),
+        seed(200, R"({"data":{"data":{"made_by":"tde_heap_4"},"metadata":{"deletion_time":"x"}}})"),
+        seed(200, R"({"data":{"ciphertext":"vault:v1:Zm9v","plaintext":"Zm9vYg=="}})"),
+        seed(200, R"({"data":{"type":"kv","path":"a/","options":{"version":"2"}}})"),
+        seed(200, R"({"data":{"delete_version_after":"0s"},"auth":{"lease_duration":20}})"),
+        seed(404, R"({"errors":[]})"),
+        seed(503, R"({"errors":["Vault is sealed"]})"),
+        seed(400, R"({"errors":["check-and-set parameter did not match"]})")};
 }
 
 void examine(Input& input)
@@ -24,7 +30,23 @@ void examine(Input& input)
         const std::optional<Secret> key = vault::parse_read_reply(status, body);
         require(status == (key ? 200 : 404), "no other status gives a key or denies one");
         require(!key || !key->bytes().empty(), "a key has bytes");
-        require(vault::shows_any_version(status, body) || !key, "a key can be destroyed");
+    });
+    accepts([&] {
+        const vault::Version version = vault::parse_version(status, body);
+        require((version.state == vault::Version::State::live) == (status == 200),
+                "only a success is a live version");
+    });
+    accepts([&] { vault::decrypt_request(vault::parse_encrypt_reply(status, body)); });
+    accepts([&] {
+        vault::parse_decrypt_reply(status, body);
+        require(status == 200, "no other status unwraps");
+    });
+    accepts([&] { vault::parse_probe_reply(status, body); });
+    accepts([&] { vault::parse_mount_reply(status, body); });
+    accepts([&] { vault::says_versions_expire(status, body); });
+    accepts([&] {
+        const auto lease = vault::parse_renewal_reply(status, body);
+        require(!lease || lease->count() > 0, "a lease has time left");
     });
     accepts([&] { vault::parse_create_reply(status, body); });
     accepts([&] { vault::parse_destroy_reply(status, body); });

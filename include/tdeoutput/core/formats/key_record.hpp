@@ -49,14 +49,21 @@ void check_principal_name(std::string_view name);
 
 // A relation key, wrapped by a principal key. The one record with `principal_id` wraps no key in
 // use: it names the database's principal key and shows whether a provider has the right one.
+//
+// A record may have a locator: what its provider needs besides the name, such as an address. All
+// records of a database have the same, so a process keeps each locator once, and its records hold
+// only a fingerprint. A row of the store is bytes() and then locator(), and so stands alone.
 class KeyRecord {
 public:
     static constexpr KeyId principal_id = 0;
     static constexpr std::size_t max_name_size = 255;
+    static constexpr std::size_t max_locator_size = 1536; // heap would compress a longer row
 
     static KeyRecord wrap(KeyId id, const Secret& key, Storage storage, ProviderType provider,
-                          std::string_view principal_name, const Secret& principal_key);
-    // Nothing if the bytes are no record of a version that we know.
+                          std::string_view principal_name, const Secret& principal_key,
+                          std::string_view locator = {});
+    // Nothing if the bytes are no record of a version that we know. They are a row, or the bytes()
+    // of a record of this process.
     static std::optional<KeyRecord> parse(ConstBytes bytes) noexcept;
 
     // Throws Cause::key_wrong unless this is the principal key that wrapped it.
@@ -64,14 +71,15 @@ public:
 
     [[nodiscard]] ConstBytes bytes() const noexcept
     {
-        return {bytes_.data(), fixed_size + bytes_[2]};
+        return {bytes_.data(), fingerprint_offset() + (has_locator() ? sizeof(Fingerprint) : 0)};
     }
+    [[nodiscard]] std::string_view locator() const noexcept;
     [[nodiscard]] KeyId id() const noexcept { return load<KeyId>(&bytes_[envelope_offset + 1]); }
     [[nodiscard]] bool is_principal() const noexcept { return id() == principal_id; }
     [[nodiscard]] ProviderType provider() const noexcept { return ProviderType{bytes_[1]}; }
     [[nodiscard]] std::string_view principal_name() const noexcept
     {
-        return text_of(bytes().subspan(fixed_size));
+        return text_of(bytes().subspan(fixed_size, bytes_[2]));
     }
     [[nodiscard]] Storage storage() const noexcept
     {
@@ -101,7 +109,10 @@ public:
     [[nodiscard]] std::optional<std::time_t> erased_at() const noexcept;
 
 private:
-    static constexpr std::uint8_t version = 1;
+    using Fingerprint = std::uint64_t;
+
+    static constexpr std::uint8_t version_without_locator = 1;
+    static constexpr std::uint8_t version_with_locator = 2;
     static constexpr std::size_t storage_offset = 3;
     static constexpr std::size_t envelope_offset = storage_offset + sizeof(Storage);
     static constexpr std::size_t envelope_size = Envelope::overhead + Gcm::key_size;
@@ -110,7 +121,14 @@ private:
     static constexpr std::size_t time_offset = status_offset + offsetof(KeyStatus, table_blocks);
     static constexpr std::size_t fixed_size = status_offset + sizeof(KeyStatus);
 
-    std::array<std::uint8_t, fixed_size + max_name_size> bytes_{};
+    [[nodiscard]] bool has_locator() const noexcept { return bytes_[0] == version_with_locator; }
+    [[nodiscard]] std::size_t fingerprint_offset() const noexcept { return fixed_size + bytes_[2]; }
+    [[nodiscard]] Fingerprint fingerprint() const noexcept
+    {
+        return load<Fingerprint>(&bytes_[fingerprint_offset()]);
+    }
+
+    std::array<std::uint8_t, fixed_size + max_name_size + sizeof(Fingerprint)> bytes_{};
 };
 
 } // namespace tde

@@ -5,6 +5,7 @@
 #include "tdeoutput/core/crypto/secret.hpp"
 #include "tdeoutput/core/io/call_limits.hpp"
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,13 @@ struct TlsFiles {
     std::string authority;
     std::string certificate;
     std::string private_key;
+    bool keeps_system_folder = false; // of authorities, beside `authority`
+};
+
+// Which URLs a request may start at, and be redirected to. None goes from TLS to no TLS.
+enum class Routes : std::uint8_t {
+    private_only, // https, or http on loopback. Redirects only to https
+    any,          // whatever libcurl takes, for a URL that another program calls as well
 };
 
 struct HttpRequest {
@@ -25,21 +33,49 @@ struct HttpRequest {
     std::vector<std::string> headers;
     ConstBytes body; // makes it a POST
     bool is_delete = false;
+    Routes routes = Routes::private_only;
 };
 
 struct HttpReply {
-    long status;
+    long status; // 0 for a protocol that has none
     Secret body;
+    std::chrono::seconds retry_after{};
 };
-
-HttpReply send_http(const HttpRequest& request, const CallLimits& limits);
-
-std::string escape_for_url(std::string_view text);
-std::string host_of(const std::string& url);
 
 class Transfer;
 
-// The deadline covers the whole life of the connection.
+// A request on its way. It has its own copy of all that it sends.
+class HttpCall {
+public:
+    HttpCall(const HttpRequest& request, const CallLimits& limits);
+    HttpCall(const HttpCall&) = delete;
+    HttpCall& operator=(const HttpCall&) = delete;
+    HttpCall(HttpCall&&) = delete;
+    HttpCall& operator=(HttpCall&&) = delete;
+    ~HttpCall();
+
+    // Gets on without waiting. Once it has given the reply, or thrown, the call is over.
+    std::optional<HttpReply> poll();
+    HttpReply finish();
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+inline HttpReply send_http(const HttpRequest& request, const CallLimits& limits)
+{
+    return HttpCall(request, limits).finish();
+}
+
+// Throws Cause::not_configured unless Routes::private_only allows the URL. Resolves no name.
+void require_private_route(const std::string& url);
+
+std::string escape_for_url(std::string_view text);
+// For messages.
+std::string host_of(const std::string& url);
+
+// Each send starts the time limit anew.
 class TlsConnection {
 public:
     TlsConnection(const std::string& host, const std::string& port, const TlsFiles& tls,
