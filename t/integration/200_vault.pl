@@ -9,8 +9,8 @@ use Background qw(wait_until);
 use Certificates qw(make_certificates);
 use Encode qw(encode);
 use Files qw(write_file);
-use KeyServices qw(providers_page vault_from_page configure write_backlog backlog_is_read is_held_up
-  is_not_logged oddly_named_copy subscribe);
+use KeyServices qw(providers_page provider_from_page configure write_backlog backlog_is_read is_held_up
+  is_not_logged oddly_named_copy subscribe serves_replicas);
 use MIME::Base64;
 use Nodes qw(new_node);
 use PostgreSQL::Test::Utils;
@@ -21,15 +21,14 @@ use Vault;
 my $folder = make_certificates();
 my $vault = Vault->new($folder);
 my $node = new_node('publisher', preload => ['tdeoutput']);
-my $page = providers_page($folder, vault => $vault);
+my $page = provider_from_page($node, 'vault', $folder, $vault);
 
 sub sql { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
 sub messages_of { my ($sql) = @_; return ($node->psql('postgres', $sql))[2] }
 sub secret { my ($path) = @_; return $vault->call(GET => "postgres/data/$path")->{data} }
 sub use_token { my ($token) = @_; return write_file("$folder/vault.token", $token) }
 
-vault_from_page($page, $node, $vault);
-$page->sql($node, 'postgres', 'Setting the key');
+providers_page()->sql($node, 'postgres', 'Setting the key');
 my $token = slurp_file("$folder/vault.token");
 my $short_token = $vault->new_token(policies => ['postgres'], ttl => '1s');
 my $slot = write_backlog($node, 'postgres', 'tde_heap');
@@ -55,7 +54,7 @@ subtest 'a key is never overwritten, even with a token that may' => sub {
     $vault->put_key("postgres/data/$_", 'short') for qw(short deleted);
     $vault->call(POST => 'postgres/data/other', { data => { password => 'x' } });
     $vault->call(DELETE => 'postgres/data/deleted');
-    my %errors = (short => 'not have 32 bytes', deleted => 'is not in', other => 'no base64');
+    my %errors = (short => 'not have 32 bytes', deleted => 'kv undelete', other => 'no base64');
     like(messages_of("SELECT tde_heap.set_principal_key('$_')"), qr/$errors{$_}/, "$_ is refused")
       for sort keys %errors;
     is($vault->call(GET => "postgres/metadata/$_")->{data}{current_version}, 1, "$_ is unchanged")
@@ -66,32 +65,37 @@ subtest 'a key is never overwritten, even with a token that may' => sub {
 subtest 'destroying keys' => sub {
     my $destroy = sub { messages_of("SELECT tde_heap.destroy_principal_key('$_[0]')") };
     my $listing = sub { $vault->call(GET => 'postgres/metadata?list=true')->{data}{keys} };
-    my @doomed = ('a b', 'a?version=1', 'deleted', 'short');
+    my @doomed = ('a b', 'a?version=1');
+    $vault->put_key('postgres/data/unmarked', 'k' x 32);
+    $vault->put_key('postgres/data/pg_tde_1', 'k' x 16);
+    $vault->put_key('postgres/data/a%23b', 'written over ours');
     my $before = $listing->();
-    $vault->put_key('postgres/data/short', 'a second version');
 
     like($destroy->('a b'), qr/denied access.*"delete" on .* metadata/s, 'takes a wider policy');
-    {
-        local %ENV = $vault->environment;
-        $page->shell($node, 'Destroying a key');
-    }
+    $vault->run($page, $node, 'Destroying a key');
     is($destroy->($_), '', "with the page's, $_ is destroyed") for @doomed;
     like($destroy->('a b'), qr/has no principal key/, 'once');
     like($destroy->('clinic'), qr/needs it/, 'the key in use is not');
-    like($destroy->('other'), qr/no base64/, 'nor a secret that is no key');
+    like($destroy->($_), qr/not this cluster's alone.*no cluster's mark/s, "nor the secret $_")
+      for 'other', 'short', 'unmarked', 'pg_tde_1', 'a#b';
+    like($destroy->('deleted'), qr/undelete.*who made it/, 'nor one that is only deleted');
     like($destroy->('../data/clinic'), qr/name is not valid/, 'nor anything by another path');
     my %is_doomed = map { $_ => 1 } @doomed;
     is_deeply($listing->(), [ grep { !$is_doomed{$_} } @{$before} ], 'not even metadata is left');
-    like(messages_of("SELECT tde_heap.create_principal_key('deleted')"), qr/made/, 'a name is free');
+    like(messages_of("SELECT tde_heap.create_principal_key('a b')"), qr/made/, 'a name is free');
+    is(messages_of("SELECT tde_heap.set_principal_key('$_')"), '', "$_ can be set")
+      for qw(unmarked clinic);
 
     $vault->call(PUT => 'sys/mounts/old', { type => 'kv' });
     use_token($vault->root_token);
     configure($node, vault_mount => 'old');
     $vault->put_key('old/data/stays', 'k' x 32);
-    like($destroy->('stays'), qr/still has key.*version 2/, 'a version 1 engine fakes no success');
+    like($destroy->('stays'), qr/is no KV version 2/, 'a version 1 engine fakes no success');
     configure($node, vault_mount => 'postgres');
     use_token($token);
 };
+
+subtest 'replicas' => sub { serves_replicas($node, 'clinic') };
 
 subtest 'calls' => sub {
     my $calls = $vault->calls + 1;    # the server's check at its start
@@ -159,13 +163,14 @@ subtest 'faults, on a server that has no key yet' => sub {
         [ vault_url => 'http://127.0.0.1:' . $vault->port, misconfigured => qr/expects an https/ ],
         [ vault_url => '127.0.0.1:' . $vault->port, misconfigured => qr/must start with https/ ],
         [ vault_url => 'ftp://127.0.0.1:' . $vault->port, misconfigured => qr/must start with/ ],
-        [ vault_url => '', misconfigured => qr/vault_url is not set/ ],
-        [ vault_mount => 'absent', misconfigured => qr/no KV version 2 engine/ ])
+        [ vault_url => '', misconfigured => qr/vault_url is not set/ ])
     {
         my ($setting, $value, @error) = @{$case};
         configure($node, %good, $setting => $value);
         is_held_up($slot, "$setting = '$value'", @error);
     }
+    configure($node, %good, vault_mount => 'absent');
+    like(messages_of("SELECT tde_heap.set_principal_key('new')"), qr/no KV version 2 engine/, 'no mount');
     configure($node, %good);
     use_token($token);
     backlog_is_read($slot, 'the slot resumes');

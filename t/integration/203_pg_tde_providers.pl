@@ -5,6 +5,7 @@ use warnings;
 use FindBin;
 use lib "$FindBin::RealBin/../lib";
 
+use Background qw(wait_until);
 use Certificates qw(make_certificates);
 use FakeService;
 use Files qw(write_file key_file keyring_file);
@@ -28,14 +29,15 @@ my %PROVIDERS = (
 write_file("$folder/both.pem", join '', map { slurp_file("$folder/client.$_") } qw(pem key));
 
 # The stand-in knows only keyrings. So a database is written with one, under a key of our choice,
-# and then loses it. The key is named "$database_1".
+# and then loses it. The key is named "${name}_1", by default after the database.
 sub slot_written_with {
-    my ($database, $key) = @_;
+    my ($database, $key, $name) = @_;
+    $name //= $database;
     my $keyring = keyring_file($node, $database);
 
     create_database($node, $database, 'pg_tde');
-    $node->safe_psql($database, "SELECT pg_tde_rotate_principal_key('$database', 'ring')");
-    write_file($keyring, pack 'a256 a32 L', "${database}_1", $key, length $key);
+    $node->safe_psql($database, "SELECT pg_tde_rotate_principal_key('$name', 'ring')");
+    write_file($keyring, pack 'a256 a32 L', "${name}_1", $key, length $key);
     $node->restart if pg_tde_is_real();    # it remembers the key that it made
     my $slot = write_backlog($node, $database, 'tde_heap_basic');
     unlink $keyring;
@@ -62,6 +64,7 @@ my $with_zero = "zero\0in the key!";
 my $truncated = pack 'a16', 'zero';
 my %slots = (
     v => slot_written_with('v', $key),
+    escaped => slot_written_with('escaped', $key, 'a%20b'),
     k => slot_written_with('k', $key),
     whole => slot_written_with('whole', $with_zero),
     truncated => slot_written_with('truncated', $truncated));
@@ -108,6 +111,40 @@ subtest 'Vault' => sub {
     $vault->unseal;
     backlog_is_read($slot, 'an unsealed one, at a URL that ends in a slash');
 
+    $vault->call(PUT => 'sys/mounts/a%20b', { type => 'kv-v2' });
+    $vault->put_key('a%20b/data/v_1', $key);
+    set_provider(v => 'vault', mountPath => 'a%20b');
+    backlog_is_read($slot, 'a mount that is escaped already');
+    $vault->put_key('secret/data/a%20b_1', $key);
+    set_provider(escaped => 'vault');
+    backlog_is_read($slots{escaped}, 'and such a name');
+    in_file($token);
+    set_provider(v => 'vault', token => { type => 'remote', url => "file://$folder/option" });
+    backlog_is_read($slot, 'a token at a file URL');
+    set_provider(v => 'vault', token => { type => 'remote', url => '127.0.0.1:' . $web->port });
+    backlog_is_read($slot, 'and at one without a scheme');
+
+    my $target = FakeService->new;
+    my $to_target = 'Location: http://127.0.0.1:' . $target->port;
+    $target->reply_with_http(200, $token);
+    $web->reply_with_http(307, '', $to_target);
+    set_provider(v => 'vault', url => '127.0.0.1:' . $web->port);
+    is_held_up($slot, 'a redirect with the token to plain HTTP', malformed => qr/"http"/);
+    is($target->request, '', 'is not followed');
+    set_provider(v => 'vault', token => { type => 'remote', url => "$remote->{url}/moved" });
+    backlog_is_read($slot, "control: that of an option's URL is");
+
+    $vault->call(PUT => 'sys/policy/reader', { policy => 'path "secret/*" { capabilities = ["read"] }' });
+    my $agent = $vault->start_agent('reader') =~ s{^http://}{}r;
+    set_provider(v => 'vault', url => $agent, token => '');
+    $node->safe_psql('v', 'CREATE EXTENSION IF NOT EXISTS tdeoutput');
+    wait_until($node, 'v', "SELECT count(*) = 0 FROM tdeoutput.check() WHERE finding = 'key_unavailable'");
+    backlog_is_read($slot, 'an agent at a URL without a scheme, and no token');
+
+    $vault->call(DELETE => 'secret/data/v_1');
+    set_provider(v => 'vault', url => $vault->url . '/.');
+    is_held_up($slot, 'a deleted key', missing => qr/undelete/);
+
     set_provider(v => 'vault', token => [$token]);
     like(($slot->try_lines)[1], qr/have no valid "token"/, 'options of the wrong shape');
     is_not_logged($node, $token);
@@ -124,6 +161,8 @@ subtest 'KMIP' => sub {
 
     set_provider(k => 'kmip', port => in_file($kmip->port . "\n"));
     backlog_is_read($slots{k}, 'a port in a file');
+    set_provider(k => 'kmip', host => '127.0.0.1:' . $kmip->port);
+    backlog_is_read($slots{k}, 'a port after the host');
     set_provider(k => 'kmip', caPath => "$folder/stranger.pem");
     is_held_up($slots{k}, 'another authority', untrusted => qr/certificate/);
     set_provider(k => 'kmip', host => 'localhost');

@@ -10,8 +10,9 @@ use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(make_certificates);
 
-# Returns a folder with NAME.pem and NAME.key for "ca", "server", "client", and "stranger", which is
-# another authority. The server's certificate names 127.0.0.1, and not localhost.
+# Returns a folder with NAME.pem and NAME.key for "ca", "server", "client", "renewed", which is
+# another client, and "stranger", which is another authority.
+# The server's certificate names 127.0.0.1, and not localhost.
 sub make_certificates {
     my $folder = private_folder();
     my @signed = (
@@ -21,7 +22,7 @@ sub make_certificates {
 
     _make($folder, $_) for qw(ca stranger);
     _make($folder, 'server', @signed, -addext => 'subjectAltName=IP:127.0.0.1');
-    _make($folder, 'client', @signed, -addext => 'extendedKeyUsage=clientAuth');
+    _make($folder, $_, @signed, -addext => 'extendedKeyUsage=clientAuth') for qw(client renewed);
     return $folder;
 }
 

@@ -29,16 +29,36 @@ sub reply_with {
 
     write_file("$self->{folder}/stay_open", $options{stay_open} || $bytes eq '');
     write_file("$self->{folder}/reply", $bytes);
-    write_file("$self->{folder}/request", '');
+    write_file("$self->{folder}/$_", '') for qw(request line);
     return;
 }
 
-sub reply_with_http {
-    my ($self, $status, $body, @headers) = @_;
-    return $self->reply_with(
-        join "\r\n", "HTTP/1.1 $status Status",
-        'Connection: close', 'Content-Length: ' . length $body,
-        @headers, '', $body);
+sub _http {
+    my ($status, $body, @headers) = @_;
+    return join "\r\n", "HTTP/1.1 $status Status", 'Connection: close',
+      'Content-Length: ' . length $body, @headers, '', $body;
+}
+
+sub reply_with_http { my ($self, @reply) = @_; return $self->reply_with(_http(@reply)) }
+
+# Each [status, body, headers] answers one request, and the last all that follow.
+sub reply_in_turn {
+    my ($self, @replies) = @_;
+
+    $self->reply_with('none yet');
+    write_file("$self->{folder}/line", join "\0", map { _http(@{$_}) } @replies);
+    return;
+}
+
+sub replies_left { my ($self) = @_; return scalar split /\0/, slurp_file("$self->{folder}/line") }
+
+sub _next_in_line {
+    my ($self) = @_;
+    my ($next, @rest) = split /\0/, slurp_file("$self->{folder}/line") or return;
+
+    write_file("$self->{folder}/reply", $next);
+    write_file("$self->{folder}/line", join "\0", @rest);
+    return;
 }
 
 # The last request since the reply was set.
@@ -58,6 +78,8 @@ sub _serve {
             SSL_cert_file => "$certificates/server.pem",
             SSL_key_file => "$certificates/server.key");
         $client->sysread(my $request, 16_384) or next;
+        next if $request =~ m{^POST \S+/renew-self };    # the launcher's, at times of its own
+        $self->_next_in_line;
         my ($reply, $stays_open) = map { slurp_file("$self->{folder}/$_") } qw(reply stay_open);
         write_file("$self->{folder}/request", $request);
         push @kept_waiting, $client if $stays_open;

@@ -9,41 +9,68 @@ use Docs;
 use Exporter qw(import);
 use Files qw(files_containing write_file);
 use IPC::Run;
-use Nodes qw(new_node);
+use Nodes qw(new_node new_standby);
 use PostgreSQL::Test::Utils;
+use Replicas qw(same_rows);
 use Slot;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-our @EXPORT_OK = qw(providers_page vault_from_page configure write_backlog backlog_is_read
-  is_held_up is_cancellable is_not_logged oddly_named_copy subscribe);
+our @EXPORT_OK = qw(providers_page provider_from_page configure write_backlog backlog_is_read
+  is_held_up is_cancellable is_not_logged oddly_named_copy subscribe messages_of set_key destroy_key
+  finding serves_replicas);
 
+my $subscribers = 0;
 my %CAUSES = (
     unavailable => [ '08006', 'its key service is unavailable' ],
     untrusted => [ '08001', 'TLS with its key service failed' ],
     refused => [ '28000', 'its key service denied access' ],
     malformed => [ '08P01', 'its key service sent a malformed reply' ],
+    missing => [ '42704', 'its key is missing' ],
+    wrong => [ 'XX001', 'its key is wrong' ],
     misconfigured => [ '55000', 'its key provider is not configured properly' ],
 );
 
-# providers_page(folder of make_certificates, vault => Vault, kmip => Kmip). A service that is not
-# given gets an empty address.
-sub providers_page {
-    my ($folder, %services) = @_;
-    return Docs->new(
-        'key-providers',
+sub providers_page { return Docs->new('key-providers') }
+
+# provider_from_page(node, provider, folder of make_certificates, Vault or Kmip) runs the set-up on
+# the provider's page, and returns that page.
+sub provider_from_page {
+    my ($node, $provider, $folder, $service) = @_;
+    my $is_vault = ref $service eq 'Vault';
+    my $page = Docs->new(
+        "providers/$provider",
         '/etc/tde_heap' => $folder,
-        'https://vault.example.com:8200' => $services{vault} ? $services{vault}->url : '',
-        'kmip.example.com' => $services{kmip} ? '127.0.0.1' : '',
-        '= 5696' => '= ' . ($services{kmip} ? $services{kmip}->port : 0));
+        $is_vault ? ('https://vault.example.com:8200' => $service->url)
+        : $service ? ('kmip.example.com' => '127.0.0.1', '= 5696' => '= ' . $service->port)
+        : ());
+
+    $service->run($page, $node, 'Set-up') if $is_vault;
+    $page->sql($node, 'postgres', 'Set-up');
+    return $page;
 }
 
-sub vault_from_page {
-    my ($page, $node, $vault) = @_;
+# What the server says besides the result.
+sub messages_of {
+    my ($node, $sql, $database) = @_;
+    return ($node->psql($database // 'postgres', $sql))[2];
+}
 
-    $page->sql($node, 'postgres', 'Vault');
-    local %ENV = $vault->environment;
-    return $page->shell($node, 'Vault');
+sub set_key {
+    my ($node, $name, $database) = @_;
+    return messages_of($node, "SELECT tde_heap.set_principal_key(\$n\$$name\$n\$)", $database);
+}
+
+sub destroy_key {
+    my ($node, $name, $database) = @_;
+    return messages_of($node, "SELECT tde_heap.destroy_principal_key('$name')", $database);
+}
+
+# What check() says of the principal key, for which it asks the service each time.
+sub finding {
+    my ($node, $database) = @_;
+    return $node->safe_psql($database // 'postgres',
+        "SELECT finding || ': ' || detail FROM tdeoutput.check() WHERE finding LIKE 'key\\_%'");
 }
 
 # Changes settings of tde_heap, for the sessions that start afterwards.
@@ -140,7 +167,7 @@ sub is_not_logged {
 # Returns a stock server whose subscription "sub" follows table "t" of the publisher.
 sub subscribe {
     my ($publisher) = @_;
-    my $subscriber = new_node('subscriber');
+    my $subscriber = new_node($publisher->name . '_subscriber' . ++$subscribers);
     my $connection = $publisher->connstr . ' dbname=postgres';
 
     $publisher->safe_psql('postgres', 'CREATE PUBLICATION pub FOR TABLE t');
@@ -150,6 +177,29 @@ CREATE SUBSCRIPTION sub CONNECTION '$connection' PUBLICATION pub;
 SQL
     $subscriber->wait_for_subscription_sync($publisher, 'sub');
     return $subscriber;
+}
+
+# Takes table "t" of write_backlog through a subscription, a standby, a rotation to $key and a
+# restart of all, and compares it with the subscriber's heap.
+sub serves_replicas {
+    my ($node, $key) = @_;
+    my $subscriber = subscribe($node);
+    my $standby = new_standby($node->name . '_standby', $node);
+    my $all_agree = sub {
+        $node->safe_psql('postgres', 'INSERT INTO t SELECT max(id) + 1, random() FROM t');
+        $node->wait_for_catchup($_) for 'sub', $standby;
+        same_rows([ $subscriber, 'postgres' ], [ $_, 'postgres' ], 't', $_->name . " $_[0]")
+          for $node, $standby;
+    };
+
+    $all_agree->('has the rows of its subscriber');
+    $node->safe_psql('postgres', "SELECT tde_heap.set_principal_key('$key'); VACUUM FULL t");
+    $_->restart for $node, $standby;
+    $all_agree->('still has after a rotation and a restart');
+    $subscriber->safe_psql('postgres', 'DROP SUBSCRIPTION sub');
+    $node->safe_psql('postgres', 'DROP PUBLICATION pub');
+    $_->stop for $subscriber, $standby;
+    return $standby;
 }
 
 1;

@@ -17,8 +17,14 @@ use PostgreSQL::Test::Utils;
 sub new {
     my ($class, $certificates) = @_;
     my $port = PostgreSQL::Test::Cluster::get_free_port();
+    my $strict_port = PostgreSQL::Test::Cluster::get_free_port();
     my $folder = private_folder();
-    my $self = bless { port => $port, folder => $folder, ca => "$certificates/ca.pem" }, $class;
+    my $self = bless {
+        port => $port,
+        strict_port => $strict_port,
+        folder => $folder,
+        ca => "$certificates/ca.pem"
+    }, $class;
 
     write_file("$folder/vault.hcl", <<"HCL");
 disable_mlock = true
@@ -29,6 +35,13 @@ listener "tcp" {
   address = "127.0.0.1:$port"
   tls_cert_file = "$certificates/server.pem"
   tls_key_file = "$certificates/server.key"
+}
+listener "tcp" {
+  address = "127.0.0.1:$strict_port"
+  tls_cert_file = "$certificates/server.pem"
+  tls_key_file = "$certificates/server.key"
+  tls_client_ca_file = "$certificates/ca.pem"
+  tls_require_and_verify_client_cert = true
 }
 HCL
     $self->start;
@@ -44,6 +57,7 @@ HCL
 
 sub port { my ($self) = @_; return $self->{port} }
 sub url { my ($self) = @_; return "https://127.0.0.1:$self->{port}" }
+sub url_for_certificates { my ($self) = @_; return "https://127.0.0.1:$self->{strict_port}" }
 sub root_token { my ($self) = @_; return $self->{root_token} }
 
 # The whole environment for the vault program. It must find no other Vault and no session bus.
@@ -56,6 +70,48 @@ sub environment {
         VAULT_ADDR => $self->url,
         VAULT_CACERT => $self->{ca},
         VAULT_TOKEN => $self->{root_token} // '');
+}
+
+# Runs a page's "sh" block as root.
+sub run {
+    my ($self, $page, @block) = @_;
+    local %ENV = $self->environment;
+    return $page->shell(@block);
+}
+
+sub agent_socket { my ($self) = @_; return "$self->{folder}/agent 1%.sock" }
+
+# Starts an agent that logs in by AppRole and adds its token to each request. Returns its URL. It also
+# listens on agent_socket.
+sub start_agent {
+    my ($self, $policy) = @_;
+    my ($port, $folder) = (PostgreSQL::Test::Cluster::get_free_port(), $self->{folder});
+
+    $self->call(POST => 'sys/auth/approle', { type => 'approle' });
+    $self->call(POST => 'auth/approle/role/agent', { token_policies => [$policy] });
+    write_file("$folder/role", $self->call(GET => 'auth/approle/role/agent/role-id')->{data}{role_id});
+    write_file("$folder/secret",
+        $self->call(POST => 'auth/approle/role/agent/secret-id', {})->{data}{secret_id});
+    write_file("$folder/agent.hcl", <<"HCL");
+auto_auth {
+  method "approle" {
+    config = { role_id_file_path = "$folder/role", secret_id_file_path = "$folder/secret" }
+  }
+}
+api_proxy { use_auto_auth_token = true }
+listener "unix" {
+  address = "@{[ $self->agent_socket ]}"
+  tls_disable = true
+}
+listener "tcp" {
+  address = "127.0.0.1:$port"
+  tls_disable = true
+  require_request_header = true
+}
+HCL
+    local %ENV = ($self->environment, VAULT_TOKEN => '');
+    $self->{agent} = Daemon->start($port, sub { exec qw(vault agent -config), "$folder/agent.hcl" });
+    return "http://127.0.0.1:$port";
 }
 
 # Vault starts sealed.
@@ -104,10 +160,10 @@ sub put_key {
     return $self->call(POST => $path, { data => { key => encode_base64($key, '') } });
 }
 
-# How many requests for secrets Vault has had.
+# How many requests for secrets, or to decrypt, Vault has had.
 sub calls {
     my ($self) = @_;
-    return scalar grep { $_->{type} eq 'request' && $_->{request}{path} =~ m{^\w+/data/} }
+    return scalar grep { $_->{type} eq 'request' && $_->{request}{path} =~ m{^\w+/(?:data|decrypt)/} }
       map { decode_json($_) } split /\n/, slurp_file("$self->{folder}/audit.log");
 }
 
