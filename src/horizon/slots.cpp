@@ -1,6 +1,7 @@
 #include "tdeoutput/horizon/slots.hpp"
 
 #include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/pg/memory.hpp"
 
 namespace tde::horizon {
 namespace {
@@ -10,9 +11,11 @@ struct Holder {
     const char* kind;
     const char* name;
     const char* doubt;
+    Oid database = InvalidOid; // if it matters to only one
 };
 
-// A slot comes twice if the roster remembers more than the slot itself tells.
+// A slot comes twice if the roster remembers more than the slot itself tells. InvalidOid stands for
+// all databases.
 template <typename Use>
 void for_each_holder(Oid database, const Use& use)
 {
@@ -22,9 +25,9 @@ void for_each_holder(Oid database, const Use& use)
     const std::span<Standby> standbys = standbys_can_decode() ? roster : roster.first(0);
 
     for (const SlotState& slot : slots) {
-        if (OidIsValid(slot.database) && slot.database != database)
+        if (OidIsValid(database) && OidIsValid(slot.database) && slot.database != database)
             continue;
-        use(Holder{slot.horizon, "slot ", NameStr(slot.name), nullptr});
+        use(Holder{slot.horizon, "slot ", NameStr(slot.name), nullptr, slot.database});
         for (const Standby& standby : standbys)
             if (standby.link == Standby::Link::slot &&
                 strcmp(standby.name.data(), NameStr(slot.name)) == 0)
@@ -69,6 +72,26 @@ WideXid slot_horizon(Oid database)
     for_each_holder(database,
                     [&](const Holder& holder) { oldest = std::min(oldest, holder.horizon); });
     return oldest;
+}
+
+SlotHorizons::SlotHorizons()
+{
+    auto* entries = pg::allocate<Entry>(max_replication_slots);
+    std::size_t count = 0;
+    for_each_holder(InvalidOid, [&](const Holder& holder) {
+        if (OidIsValid(holder.database))
+            entries[count++] = {holder.database, holder.horizon};
+        else
+            of_all_ = std::min(of_all_, holder.horizon);
+    });
+    of_each_ = {entries, count};
+    std::ranges::sort(of_each_);
+}
+
+WideXid SlotHorizons::of(Oid database) const
+{
+    const auto own = std::ranges::equal_range(of_each_, database, {}, &Entry::first);
+    return own.empty() ? of_all_ : std::min(of_all_, own.front().second);
 }
 
 const char* name_slots_before(Oid database, WideXid xid)

@@ -8,7 +8,7 @@ WorkBoard* board = nullptr;
 } // namespace
 
 constexpr pg::SharedArea board_area{
-    .name = "tde_heap work board 1",
+    .name = "tde_heap work board 2",
     .size = [] { return sizeof(WorkBoard); },
     .adopt = [](void* memory) { board = static_cast<WorkBoard*>(memory); },
     .initialize = [] { SpinLockInit(&board->lock); }};

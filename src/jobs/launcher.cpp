@@ -3,6 +3,7 @@
 #include "tdeoutput/horizon/own_horizon.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
 #include "tdeoutput/jobs/board.hpp"
+#include "tdeoutput/jobs/schedule.hpp"
 #include "tdeoutput/jobs/visit.hpp"
 #include "tdeoutput/pg/databases.hpp"
 #include "tdeoutput/pg/locks.hpp"
@@ -24,7 +25,6 @@ namespace {
 
 constexpr TimestampTz millisecond = 1000;
 constexpr TimestampTz second = 1000 * millisecond;
-constexpr TimestampTz never = DT_NOEND;
 
 constexpr TimestampTz listing_interval = 5 * second;
 constexpr TimestampTz shortest_gap = 200 * millisecond; // between two requested visits
@@ -33,18 +33,14 @@ constexpr TimestampTz pause_after_error = 2 * second;
 constexpr TimestampTz longest_pause_after_error = 600 * second;
 constexpr TimestampTz longest_pause_while_stuck = 30 * second;
 constexpr TimestampTz pause_while_waiting = 500 * millisecond;
+constexpr TimestampTz polling_interval = 20 * millisecond; // while requests keep coming
 
-struct Database {
-    Oid oid;
-    bool is_listed = true;
-    Occasion occasion = Occasion::work; // of the next visit
-    bool is_in_long_work = false;
-    TimestampTz due;
-    TimestampTz last_visit = 0;
-    horizon::WideXid awaited_horizon = horizon::no_horizon;
-    TimestampTz failing_since = 0;
-    uint32 error_hash = 0;
-};
+// A visit reads all of a database's keys and tables. The more there are, the rarer the visits, so
+// that they take a constant share of a core, however often keys are retired.
+constexpr TimestampTz gap_per_cpu_time = 10;
+constexpr TimestampTz longest_rest = 10 * second;
+
+bool is_listing_outdated = true;
 
 template <typename Body>
 void in_transaction(const Body& body)
@@ -65,6 +61,7 @@ bool is_locked_by_another(Oid database)
     in_transaction([&] {
         is_free =
             pg::try_lock_object(InvalidOid, DatabaseRelationId, database, 0, RowExclusiveLock);
+        AcceptInvalidationMessages();
     });
     return !is_free;
 }
@@ -84,10 +81,8 @@ public:
     Launcher() : chores_(pg::allocate<ChoreProgress>(all_chores().size()), all_chores().size())
     {
         std::ranges::fill(chores_, ChoreProgress{});
-        HASHCTL layout{};
-        layout.keysize = sizeof(Oid);
-        layout.entrysize = sizeof(Database);
-        databases_ = hash_create("tde_heap databases", 16, &layout, HASH_ELEM | HASH_BLOBS);
+        CacheRegisterSyscacheCallback(
+            DATABASEOID, [](Datum, int, uint32) { is_listing_outdated = true; }, 0);
     }
 
     // Returns the time of the next round, unless something wakes us.
@@ -103,48 +98,32 @@ public:
         if (const bool is_standby = RecoveryInProgress();
             std::exchange(is_standby_, is_standby) != is_standby)
             begin_new_role();
-        if (is_standby_ == false && !worker_) // a transaction would end our horizon
-            take_requests();
+        const TimestampTz next_poll = is_standby_ == false ? take_requests() : never;
+        // A transaction would end our horizon.
+        if (is_standby_ == false && !worker_ && now_ >= next_listing_)
+            list();
         const bool looks_at_slots = now_ >= next_look_at_slots_;
         const std::uint64_t slot_digest = looks_at_slots ? watch_slots() : 0;
         const TimestampTz next_visit = worker_ ? never : send_worker();
         const TimestampTz next_chore = do_chores();
         if (looks_at_slots && is_standby_ == false)
             nudge_slots(slot_digest);
-        return std::min({next_look_at_slots_, next_visit, next_chore});
+        return std::min({next_look_at_slots_, next_poll, next_visit, next_chore});
     }
 
 private:
-    template <typename Use>
-    void for_each_database(const Use& use)
-    {
-        HASH_SEQ_STATUS scan;
-        hash_seq_init(&scan, databases_);
-        while (auto* database = static_cast<Database*>(hash_seq_search(&scan)))
-            use(*database);
-    }
-
-    Database* find(Oid oid)
-    {
-        return static_cast<Database*>(hash_search(databases_, &oid, HASH_FIND, nullptr));
-    }
-
     // A database that is new to us may have work: from before a restart, or from its template.
     void list()
     {
         in_transaction([&] {
-            for (const pg::DatabaseEntry& entry : pg::list_databases()) {
-                bool is_known = false;
-                auto& database = *static_cast<Database*>(
-                    hash_search(databases_, &entry.oid, HASH_ENTER, &is_known));
-                if (!is_known)
-                    database = {.oid = entry.oid, .due = is_standby_ == true ? never : now_};
-                database.is_listed = true;
-            }
+            is_listing_outdated = false;
+            for (const pg::DatabaseEntry& entry : pg::list_databases())
+                schedule_.find_or_add(entry.oid, is_standby_ == true ? never : now_).is_listed =
+                    true;
         });
-        for_each_database([&](Database& database) {
+        schedule_.for_each([&](Database& database) {
             if (!std::exchange(database.is_listed, false))
-                hash_search(databases_, &database.oid, HASH_REMOVE, nullptr);
+                schedule_.remove(database);
         });
         next_listing_ = now_ + listing_interval;
     }
@@ -153,34 +132,44 @@ private:
     void begin_new_role()
     {
         list();
-        for_each_database([&](Database& database) {
+        schedule_.for_each([&](Database& database) {
             database.occasion = Occasion::start;
-            database.due = now_;
+            schedule_.set_due(database, now_);
         });
     }
 
-    void take_requests()
+    void ask_for_visit(Database& database, TimestampTz earliest)
     {
+        schedule_.set_due(database,
+                          std::min(database.due, std::max({now_, earliest, database.rests_until})));
+    }
+
+    // Returns when to look again.
+    TimestampTz take_requests()
+    {
+        if (now_ < next_poll_)
+            return next_poll_;
         WorkBoard& board = work_board();
         SpinLockAcquire(&board.lock);
         const std::size_t count = std::exchange(board.request_count, 0);
         const auto requests = board.requests;
+        board.is_polling = count > 0;
         SpinLockRelease(&board.lock);
+        if (count == 0)
+            return never;
 
-        const auto listed = std::span(requests).first(std::min(count, requests.size()));
-        if (now_ >= next_listing_ ||
-            !std::ranges::all_of(listed, [&](Oid oid) { return find(oid) != nullptr; }))
-            list();
-        if (count > 0)
-            for_each_database([&](Database& database) {
-                if (count > listed.size() ||
-                    std::ranges::find(listed, database.oid) != listed.end()) {
-                    const TimestampTz gap =
-                        database.error_hash != 0 ? pause_after_error : shortest_gap;
-                    database.due =
-                        std::min(database.due, std::max(now_, database.last_visit + gap));
-                }
-            });
+        const auto grant = [&](Database& database) {
+            ask_for_visit(database,
+                          database.last_visit +
+                              (database.error_hash != 0 ? pause_after_error : shortest_gap));
+        };
+        for (const Oid oid : std::span(requests).first(std::min(count, requests.size()))) {
+            is_listing_outdated |= schedule_.find(oid) == nullptr;
+            grant(schedule_.find_or_add(oid, now_));
+        }
+        if (count > requests.size())
+            schedule_.for_each(grant);
+        return next_poll_ = now_ + polling_interval;
     }
 
     // Returns a number that changes when a slot moves for which a database waits, or 0.
@@ -189,13 +178,14 @@ private:
         next_look_at_slots_ = now_ + second;
         horizon::update_roster();
         horizon::speak_for_standbys();
+        const horizon::SlotHorizons horizons;
         std::uint64_t digest = 0;
-        for_each_database([&](Database& database) {
+        schedule_.for_each([&](Database& database) {
             if (database.awaited_horizon == horizon::no_horizon)
                 return;
-            const horizon::WideXid reached = horizon::slot_horizon(database.oid);
+            const horizon::WideXid reached = horizons.of(database.oid);
             if (reached >= database.awaited_horizon)
-                database.due = std::min(database.due, now_);
+                ask_for_visit(database, now_);
             else
                 digest += reached + database.awaited_horizon;
         });
@@ -229,28 +219,19 @@ private:
         return next;
     }
 
-    Database* most_overdue()
-    {
-        Database* first = nullptr;
-        for_each_database([&](Database& database) {
-            if (first == nullptr || database.due < first->due)
-                first = &database;
-        });
-        return first;
-    }
-
     TimestampTz send_worker()
     {
-        Database* database = most_overdue();
+        Database* database = schedule_.most_overdue();
         if (database == nullptr || database->due > now_)
             return database != nullptr ? database->due : never;
         const Oid oid = database->oid;
         if (is_locked_by_another(oid)) {
-            database->due = now_ + second;
+            schedule_.set_due(*database, now_ + second);
             return now_;
         }
-        list(); // a worker for a dropped database would log an error
-        database = find(oid);
+        if (is_listing_outdated)
+            list(); // a worker for a dropped database would log an error
+        database = schedule_.find(oid);
         if (database == nullptr)
             return now_;
 
@@ -269,7 +250,7 @@ private:
         if (worker_)
             database->occasion = Occasion::work;
         database->last_visit = now_;
-        database->due = worker_ ? never : now_ + pause_after_error;
+        schedule_.set_due(*database, worker_ ? never : now_ + pause_after_error);
         return database->due;
     }
 
@@ -285,7 +266,7 @@ private:
 
     void hear_report(const Visit& visit)
     {
-        Database* database = find(visit.database);
+        Database* database = schedule_.find(visit.database);
         if (database == nullptr)
             return;
         const auto [pace, awaited_horizon] = visit.progress;
@@ -305,15 +286,20 @@ private:
                 std::clamp(now_ - database->failing_since, pause_after_error,
                            visit.is_done ? longest_pause_while_stuck : longest_pause_after_error);
         }
-        if (pause != never)
-            database->due = std::min(database->due, now_ + pause);
+        const bool rests = visit.occasion == Occasion::work && pace != Pace::working;
+        const TimestampTz rest = std::min(gap_per_cpu_time * visit.cpu_time, longest_rest);
+        database->rests_until = database->last_visit + (rests ? rest : 0);
+        const TimestampTz due =
+            pause != never ? std::min(database->due, now_ + pause) : database->due;
+        schedule_.set_due(*database, std::max(due, database->rests_until));
     }
 
-    HTAB* databases_;
+    Schedule schedule_;
     std::span<ChoreProgress> chores_; // in the order of all_chores()
     std::optional<Worker> worker_;
     TimestampTz now_ = 0;
     TimestampTz next_listing_ = 0;
+    TimestampTz next_poll_ = 0;
     TimestampTz next_look_at_slots_ = 0;
     std::uint64_t last_slot_digest_ = 0;
     int records_due_ = 0;

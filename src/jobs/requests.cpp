@@ -33,8 +33,10 @@ void request_worker()
     if (std::ranges::find(listed, MyDatabaseId) == listed.end() &&
         board.request_count++ < board.requests.size())
         board.requests[listed.size()] = MyDatabaseId;
+    const bool is_polling = board.is_polling;
     SpinLockRelease(&board.lock);
-    wake_launcher();
+    if (!is_polling)
+        wake_launcher();
 }
 
 void request_worker_after(Outcome outcome)

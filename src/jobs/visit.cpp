@@ -19,6 +19,13 @@ void let_owner_end_us()
     ReleaseSysCache(tuple);
 }
 
+TimestampTz cpu_time()
+{
+    timespec time{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return time.tv_sec * USECS_PER_SEC + time.tv_nsec / 1000;
+}
+
 } // namespace
 
 void tde_heap_visit_main(Datum argument)
@@ -32,6 +39,7 @@ void tde_heap_visit_main(Datum argument)
     CommitTransactionCommand();
 
     const TimestampTz deadline = GetCurrentTimestamp() + USECS_PER_SEC;
+    const TimestampTz cpu_before = cpu_time();
     Progress& total = visit->progress;
     for (const Job* job : all_jobs()) {
         if (job->occasion != visit->occasion)
@@ -42,5 +50,6 @@ void tde_heap_visit_main(Datum argument)
         total.pace = std::max(total.pace, progress.pace);
         total.awaited_horizon = std::min(total.awaited_horizon, progress.awaited_horizon);
     }
+    visit->cpu_time = cpu_time() - cpu_before;
     visit->is_done = true;
 }

@@ -17,6 +17,19 @@ WideXid widen(TransactionId xid);
 // 0 while a standby's horizon is unknown.
 WideXid slot_horizon(Oid database);
 
+// The same for many databases, from one look at the slots, in the current memory context.
+class SlotHorizons {
+public:
+    SlotHorizons();
+    [[nodiscard]] WideXid of(Oid database) const;
+
+private:
+    using Entry = std::pair<Oid, WideXid>;
+
+    WideXid of_all_ = no_horizon;
+    std::span<Entry> of_each_; // sorted
+};
+
 // The slots and standbys whose horizon is below `xid`, as a phrase. Null if there is none.
 const char* name_slots_before(Oid database, WideXid xid);
 

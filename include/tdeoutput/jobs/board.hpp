@@ -15,7 +15,8 @@ struct WorkBoard {
     Latch* launcher;
     // Databases that ask for a worker. A count beyond the array's size stands for all.
     std::size_t request_count;
-    std::array<Oid, 64> requests;
+    std::array<Oid, 256> requests;
+    bool is_polling; // the launcher will soon look at the requests without being woken
     bool lacks_worker_slot;
 };
 

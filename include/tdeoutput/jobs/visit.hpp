@@ -8,7 +8,8 @@ namespace tde::jobs {
 
 struct Visit : WorkerMessage {
     Occasion occasion;
-    Progress progress; // the most urgent of all jobs
+    Progress progress;        // the most urgent of all jobs
+    TimestampTz cpu_time = 0; // that the jobs took
 };
 
 inline std::optional<Worker> start_visit(const Visit& visit)
