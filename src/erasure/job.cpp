@@ -2,22 +2,23 @@
 
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/keys/store_jobs.hpp"
+#include "tdeoutput/keys/store_upkeep.hpp"
 
 namespace tde::erasure {
 namespace {
 
-jobs::Progress erase_keys(TimestampTz /*deadline*/)
+jobs::Progress erase_keys(TimestampTz deadline)
 {
     StartTransactionCommand();
-    const std::optional<jobs::Pace> obstacle = keys::obstacle_to_locking_store();
-    jobs::Progress progress{obstacle.value_or(jobs::Pace::finished)};
-    if (!obstacle) {
-        Relation store = keys::open_key_store(NoLock);
-        progress.awaited_horizon = keys::erase_retired_keys(store);
-        table_close(store, NoLock);
+    if (const std::optional<jobs::Pace> obstacle = keys::obstacle_to_locking_store()) {
+        CommitTransactionCommand();
+        return {*obstacle};
     }
+    Relation store = keys::open_key_store(NoLock);
+    const keys::Erasure erasure = keys::erase_retired_keys(store);
+    table_close(store, NoLock);
     CommitTransactionCommand();
-    return progress;
+    return {keys::keep_store_small(erasure.count, deadline), erasure.awaited_horizon};
 }
 
 } // namespace

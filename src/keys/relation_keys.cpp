@@ -2,7 +2,8 @@
 
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
-#include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/keys/store_indexes.hpp"
+#include "tdeoutput/pg/memory.hpp"
 
 namespace tde::keys {
 namespace {
@@ -36,9 +37,20 @@ bool is_key_of(const KeyRecord& record, Storage storage)
 
 std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 {
-    return read_keys(store, [&](const KeyRecord& record) {
+    const auto is_wanted = [&](const KeyRecord& record) {
         return record.is_principal() || is_key_of(record, storage);
-    });
+    };
+    const auto principal = look_up(store, KeyRecord::principal_id);
+    const auto owned = look_up(store, storage);
+    if (!principal || principal->empty() || !owned)
+        return read_keys(store, is_wanted);
+    auto* keys = pg::allocate<StoredKey>(principal->size() + owned->size());
+    StoredKey* end = keys;
+    for (const std::span<StoredKey> found : {*principal, *owned}) {
+        end = std::ranges::copy_if(found, end, is_wanted, &StoredKey::record).out;
+        pfree(found.data());
+    }
+    return {keys, end};
 }
 
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
@@ -80,11 +92,10 @@ void move_keys(Relation table, const pg::FileId& file)
     Relation store = open_key_store(lock_to_add_keys);
     // A row may be this command's own, which only a later command can delete.
     CommandCounterIncrement();
-    for (StoredKey& key : read_keys(store, [&](const KeyRecord& record) {
-             return is_key_of(record, from) || is_key_of(record, to);
-         })) {
+    for (const StoredKey& key : read_principal_and_keys_of(store, to))
         retire_if_former_key(store, key, to);
-        if (key.record.storage() == from) {
+    for (StoredKey& key : read_principal_and_keys_of(store, from)) {
+        if (is_key_of(key.record, from)) {
             key.record.set_storage(to);
             replace_key(store, key.position, key.record);
         }

@@ -70,7 +70,7 @@ horizon::WideXid needed_until(const KeyRecord& record)
     return status_after(record.status(), KeyEvent::owner_is_gone, horizon::next_xid()).next_xid;
 }
 
-horizon::WideXid erase_retired_keys(Relation store)
+Erasure erase_retired_keys(Relation store)
 {
     Assert(CheckRelationLockedByMe(store, lock_to_add_keys, /*orstronger=*/true));
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
@@ -100,7 +100,7 @@ horizon::WideXid erase_retired_keys(Relation store)
     scrub_store(store, {ids, count});
     leave_tombstones(store, {ids, count});
     UnregisterSnapshot(snapshot); // heap asserts that a writer has one
-    return awaited;
+    return {count, awaited};
 }
 
 } // namespace tde::keys

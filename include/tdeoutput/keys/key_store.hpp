@@ -1,6 +1,6 @@
 // tde_heap.key_store, the database's wrapped keys. It is an ordinary WAL-logged heap, so standbys,
 // backups and pg_rewind carry it, and aborted DDL leaves nothing in it. It is a materialized view
-// so that no publication can include it. It has no index, whose file a lagging slot might miss.
+// so that no publication can include it. Its file is never replaced, so a lagging slot finds it.
 #pragma once
 
 #include "tdeoutput/core/formats/key_record.hpp"
@@ -25,6 +25,8 @@ inline constexpr RepOriginId key_store_origin = PG_UINT16_MAX - 1;
 // InvalidOid if the extension is not installed.
 Oid key_store_oid();
 Relation open_key_store(LOCKMODE lock);
+// With AccessShareLock, for one who has met a sealed row. Null if the lock is taken.
+Relation try_open_key_store();
 
 Storage storage_of(const pg::FileId& file);
 
@@ -86,17 +88,18 @@ public:
     };
 
     // For SnapshotSelf or SnapshotAny.
-    explicit StoreReader(Snapshot snapshot);
+    explicit StoreReader(Snapshot snapshot, BlockNumber first_block = 0);
 
     // The rows of the next page. Call until it returns nothing, which ends the reading.
     std::optional<std::span<Row>> next_page();
+    void skip_rest() { block_ = block_count_; }
 
 private:
     Snapshot snapshot_;
     Oid store_;
     bool is_locked_;
     pg::Locator file_{};
-    BlockNumber block_ = 0;
+    BlockNumber block_;
     BlockNumber block_count_ = 0;
     Row* rows_;
 };
@@ -106,6 +109,7 @@ std::optional<KeyRecord> read_key_at(Relation store, ItemPointerData position);
 
 ItemPointerData insert_key(Relation store, const KeyRecord& record);
 ItemPointerData replace_key(Relation store, ItemPointerData position, const KeyRecord& record);
+void delete_key(Relation store, ItemPointerData position);
 
 // In place, so at once and whatever becomes of the transaction. The caller's locks must keep others
 // from replacing the row.
@@ -114,6 +118,7 @@ void set_status(Relation store, StoredKey& key, KeyStatus status);
 // Overwrites every version of the keys in `doomed`, which is sorted, all dead rows, and all space
 // between rows. That is on disk when this returns.
 void scrub_store(Relation store, std::span<const KeyId> doomed);
+void sync_store(SMgrRelation file);
 
 // Turns the rows of those keys into tombstones, in place, and deletes the oldest tombstones.
 void leave_tombstones(Relation store, std::span<const KeyId> scrubbed);

@@ -34,8 +34,12 @@ private:
 // Slots need a retired key until their horizon reaches this.
 horizon::WideXid needed_until(const KeyRecord& record);
 
-// Erases the retired keys that no slot needs. Returns the horizon at which the next can go, or
-// horizon::no_horizon. The caller holds lock_to_add_keys, and must commit.
-horizon::WideXid erase_retired_keys(Relation store);
+struct Erasure {
+    std::size_t count;
+    horizon::WideXid awaited_horizon; // at which the next key can go, or horizon::no_horizon
+};
+
+// Erases the retired keys that no slot needs. The caller holds lock_to_add_keys, and must commit.
+Erasure erase_retired_keys(Relation store);
 
 } // namespace tde::keys
