@@ -6,16 +6,29 @@
 #include "tdeoutput/pg/pages.hpp"
 
 namespace tde::heap {
+namespace {
+
+// No key can be read while a page is locked, and keys may be forgotten between two pages.
+void load_keys(Relation table, std::span<const keys::StoredKey> table_keys)
+{
+    keys::KeyCache& cache = keys::KeyCache::of_backend();
+    Failure failure;
+    std::uint64_t wipes = 0;
+    do {
+        wipes = cache.wipe_count();
+        for (const keys::StoredKey& key : table_keys)
+            if (cache.find(key.record.id(), failure) == nullptr)
+                pg::raise(failure,
+                          psprintf("could not re-key table \"%s\"", pg::qualified_name(table)));
+    } while (wipes != cache.wipe_count());
+}
+
+} // namespace
 
 Resealer::Resealer(Relation table, std::span<const keys::StoredKey> table_keys, KeyId new_key)
     : table_(table), table_keys_(table_keys), new_key_(new_key)
 {
-    // No key can be read while a page is locked.
-    Failure failure;
-    for (const keys::StoredKey& key : table_keys)
-        if (keys::KeyCache::of_backend().find(key.record.id(), failure) == nullptr)
-            pg::raise(failure,
-                      psprintf("could not re-key table \"%s\"", pg::qualified_name(table)));
+    load_keys(table, table_keys);
 }
 
 bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Failure& failure) const
@@ -41,6 +54,7 @@ bool Resealer::reseal(Bytes envelope, ConstBytes context, bool& is_changed, Fail
 void Resealer::reseal_page(Relation relation, BlockNumber block,
                            BufferAccessStrategy strategy) const
 {
+    load_keys(table_, table_keys_);
     Failure failure;
     OffsetNumber failed_at = InvalidOffsetNumber;
     pg::edit_page(relation, block, strategy, [&](Buffer, Page page) {

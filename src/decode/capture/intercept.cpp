@@ -6,7 +6,7 @@
 #include "tdeoutput/decode/send/batching.hpp"
 #include "tdeoutput/decode/send/direct_output.hpp"
 #include "tdeoutput/decode/send/read_ahead.hpp"
-#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/pg/errors.hpp"
 
 extern "C" {
@@ -83,6 +83,7 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
     } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
         // A transaction with no other change then reaches no plugin, not even as an empty one.
         ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
+        keys::KeyCache::note_store_record(reader);
     } else {
         note_lost_upsert(*stream, buffer);
         decode_as_usual(context, buffer);

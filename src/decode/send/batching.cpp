@@ -1,6 +1,7 @@
 #include "tdeoutput/decode/send/batching.hpp"
 
 #include "tdeoutput/decode/settings.hpp"
+#include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
 extern "C" {
@@ -114,6 +115,7 @@ int flush_if_writable()
 
 bool is_send_pending()
 {
+    keys::KeyCache::forget_if_told(); // a walsender asks this before each sleep
     return socket_methods->is_send_pending() && !is_holding();
 }
 
