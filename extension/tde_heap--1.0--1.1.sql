@@ -21,6 +21,15 @@ INSERT INTO pg_catalog.pg_statistic
     WHERE pg_catalog.pg_relation_size('tde_heap.key_store') > 0 AND NOT EXISTS (
         SELECT FROM pg_catalog.pg_statistic WHERE starelid = 'tde_heap.key_store'::regclass);
 
+CREATE FUNCTION tde_heap.forget_keys() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_forget_keys';
+REVOKE ALL ON FUNCTION tde_heap.forget_keys() FROM PUBLIC;
+
+-- The library knows these by their expressions, and fills them itself.
+SET LOCAL default_tablespace = '';
+CREATE INDEX key_store_by_id ON tde_heap.key_store (pg_catalog.substr(payload, 13, 8));
+CREATE INDEX key_store_by_owner ON tde_heap.key_store (pg_catalog.substr(payload, 4, 8));
+
 -- A dump carries the name of the database's principal key as this setting.
 DO $$
 DECLARE

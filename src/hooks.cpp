@@ -19,9 +19,11 @@
 #include "tdeoutput/jobs/launcher.hpp"
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/dumped_name.hpp"
+#include "tdeoutput/keys/forgetting.hpp"
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/keys/store_truncation.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/statistics/due.hpp"
@@ -51,9 +53,10 @@ get_relation_stats_hook_type next_relation_stats = nullptr;
 get_index_stats_hook_type next_index_stats = nullptr;
 
 constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
-                           &decode::stats_area};
+                           &decode::stats_area, &keys::truncation_area};
 // The server's spare memory has no room for these.
-constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area};
+constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area,
+                                     &keys::forgetting_area};
 
 // The outermost first. A command that the first skips takes no lock.
 constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
@@ -232,6 +235,7 @@ void install_startup_hooks()
     next_shmem_startup = std::exchange(shmem_startup_hook, on_shmem_startup);
     if (!IsBinaryUpgrade) {
         horizon::listen_for_siblings();
+        keys::guard_replayed_truncations();
         jobs::register_launcher();
     }
 }
