@@ -2,7 +2,18 @@
 
 import sys
 
-from . import chart, decoding, indexes, latency, options, scaling, space, tables
+from . import (
+    chart,
+    decoding,
+    indexes,
+    latency,
+    many_databases,
+    many_keys,
+    options,
+    scaling,
+    space,
+    tables,
+)
 from .cluster import ENCRYPTED, BenchError
 from .report import Report
 
@@ -14,6 +25,8 @@ SECTIONS = {
     "indexes": (list(indexes.WORKLOADS), indexes.measure),
     "rekeying": (["beside_rekeying"], tables.measure_rekeying),
     "space": (list(space.WORKLOADS), space.measure),
+    "many_keys": (list(many_keys.WORKLOADS), many_keys.measure),
+    "many_databases": (["launcher"], many_databases.measure),
 }
 
 
