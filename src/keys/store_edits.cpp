@@ -41,8 +41,10 @@ bool redraft_page(Relation store, BlockNumber block, const Write& write)
         write(buffer, draft);
     const bool is_changed = !PageIsNew(page) && memcmp(page, draft.bytes().data(), BLCKSZ) != 0;
     if (is_changed) {
+        // The check masks no hint bits after a delta, and would end recovery over them.
+        const int flags = wal_consistency_checking[RM_GENERIC_ID] ? GENERIC_XLOG_FULL_IMAGE : 0;
         GenericXLogState* log = GenericXLogStart(store);
-        memcpy(GenericXLogRegisterBuffer(log, buffer, 0), draft.bytes().data(), BLCKSZ);
+        memcpy(GenericXLogRegisterBuffer(log, buffer, flags), draft.bytes().data(), BLCKSZ);
         GenericXLogFinish(log);
     }
     UnlockReleaseBuffer(buffer);
