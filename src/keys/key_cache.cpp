@@ -174,11 +174,14 @@ KeyId KeyCache::key_of(Storage storage, Relation relation)
 
 KeyId KeyCache::temporary_key()
 {
-    if (!temporary_key_)
-        pg::run_core("could not make a key for temporary tables", [&] {
-            temporary_key_.emplace(random_key_id(), Secret::random(Gcm::key_size));
-        });
-    return temporary_key_->id;
+    if (temporary_key_)
+        return temporary_key_->id;
+    KeyId id = 0;
+    pg::run_core("could not make a key for temporary tables", [&] {
+        id = random_key_id();
+        temporary_key_.emplace(id, Secret::random(Gcm::key_size));
+    });
+    return id;
 }
 
 void KeyCache::wipe() noexcept

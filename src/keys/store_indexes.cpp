@@ -63,7 +63,9 @@ private:
 
 Relation try_open_index(Relation store, Field field)
 {
-    const List* indexes = IgnoreSystemIndexes ? NIL : RelationGetIndexList(store);
+    if (IgnoreSystemIndexes)
+        return nullptr;
+    const List* indexes = RelationGetIndexList(store);
     for (int i = 0; i < list_length(indexes); ++i) {
         if (!ConditionalLockRelationOid(list_nth_oid(indexes, i), AccessShareLock))
             continue;

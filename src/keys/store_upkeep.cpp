@@ -53,7 +53,8 @@ void survey_page(Relation store, Buffer buffer, TransactionId oldest_xmin, Surve
 {
     Page page = BufferGetPage(buffer);
     const BlockNumber block = BufferGetBlockNumber(buffer);
-    for (OffsetNumber at = FirstOffsetNumber; at <= PageGetMaxOffsetNumber(page); ++at) {
+    const OffsetNumber last = PageGetMaxOffsetNumber(page);
+    for (OffsetNumber at = FirstOffsetNumber; at <= last; ++at) {
         if (ItemIdIsUsed(PageGetItemId(page, at)))
             survey.end_of_used = block + 1;
         if (ItemIdIsDead(PageGetItemId(page, at)))
@@ -117,8 +118,11 @@ bool move_rows_forward(Relation store, BlockNumber end)
     BlockNumber target = 0;
     for (StoreReader reader(SnapshotSelf, end); const auto rows = reader.next_page();) {
         for (const auto& [record, position] : *rows) {
-            if (!record || (target = find_room(store, target, end, *record)) == end)
+            if (!record)
                 continue;
+            target = find_room(store, target, end, *record);
+            if (target == end)
+                break;
             RelationSetTargetBlock(store, target);
             replace_key(store, position, *record);
             ++moved;
