@@ -38,8 +38,8 @@ fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; $_", qr/42501/, "the o
   "DROP MATERIALIZED VIEW $store",
   'DROP EXTENSION tde_heap CASCADE', 'DROP SCHEMA tde_heap CASCADE', 'CREATE TABLE tde_heap.t ()',
   'SHOW tde_heap.keyring_file', 'SET tde_heap.initial_principal_key = main';
-is($node->safe_psql('db', <<'SQL'), 't|0|0', 'no function is open to all, or trusts search_path');
-SELECT count(*) > 10, count(*) FILTER (WHERE has_function_privilege('public', p.oid, 'EXECUTE')),
+is($node->safe_psql('db', <<'SQL'), 't|restore_attribute_stats|0', 'only a stand-in is open to all, and none trusts search_path');
+SELECT count(*) > 10, string_agg(proname, ' ') FILTER (WHERE has_function_privilege('public', p.oid, 'EXECUTE')),
        count(*) FILTER (WHERE lanname <> 'c' AND proconfig IS DISTINCT FROM '{"search_path=pg_catalog, pg_temp"}')
     FROM pg_proc p JOIN pg_language l ON l.oid = prolang
     WHERE pronamespace IN ('tde_heap'::regnamespace, 'tdeoutput'::regnamespace)

@@ -65,11 +65,11 @@ Pass::Pass(Relation table, bool is_inherited, const List* column_names)
     : table_(table), is_inherited_(is_inherited)
 {
     TupleDesc descriptor = RelationGetDescr(table);
-    for (AttrNumber number = 1; number <= descriptor->natts; ++number)
-        if (column_names == NIL ||
-            list_member(column_names,
-                        makeString(NameStr(TupleDescAttr(descriptor, number - 1)->attname))))
-            add_column(prepare_column(table, number));
+    for (int i = 0; i < descriptor->natts; ++i) {
+        FormData_pg_attribute* column = TupleDescAttr(descriptor, i);
+        if (column_names == NIL || list_member(column_names, makeString(NameStr(column->attname))))
+            add_column(prepare_column(table, column->attnum));
+    }
 
     if (!is_inherited) {
         int count = 0;

@@ -181,8 +181,10 @@ std::optional<Row> open(Row stored)
     const ConstBytes chain = slot ? chain_in(DatumGetArrayTypeP(*slot)) : ConstBytes{};
     const std::optional<Envelope> first = Envelope::parse(chain);
     const std::optional<std::size_t> size = envelope_chain::plain_size(chain.size());
+    if (!first || !size)
+        return std::nullopt;
     Failure failure;
-    Gcm* cipher = first && size ? find_cipher(first->key_id(), failure) : nullptr;
+    Gcm* cipher = find_cipher(first->key_id(), failure);
     if (cipher == nullptr)
         return std::nullopt;
 
