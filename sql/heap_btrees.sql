@@ -55,7 +55,7 @@ SELECT attname, digest(format('SELECT %I FROM t ORDER BY 1', attname), 'Index On
 CREATE TABLE conditions (number serial, condition text) USING heap;
 INSERT INTO conditions (condition) VALUES
     ('id BETWEEN 100 AND 1900'), ('id > 5::bigint AND id <= 70::smallint AND id < 5000000000'),
-    ('id = 7 AND id = 8::bigint'), ('id >= 7 AND id = 8::bigint AND id < 9::smallint'),
+    ('id = 7 AND id = ANY (ARRAY[8::bigint])'), ('id >= 7 AND id = 8::bigint AND id < 9::smallint'),
     ('big < -49000 AND big < -48000::int'), ('ratio = 0'), ('ratio > 400::real'), ('amount = 2.5'),
     ('span = ''48 h'''), ('day >= timestamp ''2001-03-01 12:00'' AND day < date ''2001-04-01'''),
     ('at < date ''2001-01-09'''), ('label = ''n17''::text'), ('word = ''c''::name'),

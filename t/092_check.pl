@@ -120,6 +120,9 @@ CREATE STATISTICS plain_mcv (mcv) ON id, v FROM plain;
 ANALYZE plain;
 SQL
 
+sql('CREATE INDEX i ON theirs (lower(v)) INCLUDE (id); CREATE INDEX ON ours (v)');
+mends(index_exposes_columns => "public.i: It holds lower\\(v\\), id of", 'DROP INDEX i');
+
 # Only pg_tde's statistics are plain. Those of tde_heap are no finding.
 sql(<<'SQL');
 INSERT INTO ours TABLE plain;

@@ -20,7 +20,7 @@ my $keyless = new_standby('keyless', $encrypted, conf => "tde_heap.keyring_file 
 
 my %MARKERS = (
     (map { $_ => "MARK<$_>" } qw(key included expression partial concurrent partition unlogged view long)),
-    bigint => pack('q', 0x5ec2e7_1234_5678_00) =~ s/^\0//r,
+    bigint => pack('H*', '78563412e7c25e'),
     uuid => pack('H*', '5ec2e75ec2e75ec2e7'));
 
 $_->safe_psql('db', <<'SQL') for $stock, $encrypted;

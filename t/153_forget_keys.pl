@@ -60,6 +60,8 @@ subtest 'sessions' => sub {
     my %sessions = (
         'an idle session' => [ $read, $read ],
         'a writer' => [ 'BEGIN; INSERT INTO t VALUES (0)', 'INSERT INTO t VALUES (-1)' ],
+        'an index-only scan' =>
+          [ 'VACUUM t; SET enable_seqscan = off; BEGIN; DECLARE c CURSOR FOR TABLE t ORDER BY 1; FETCH c', 'FETCH c' ],
         'an open cursor' => [ 'BEGIN; DECLARE c CURSOR FOR TABLE t; FETCH c', 'FETCH c' ]);
     my %open = map { $_ => session($node, 'db', $sessions{$_}[0]) } keys %sessions;
     my $caller = session($node, 'db', "$read; CREATE TEMP TABLE scratch AS SELECT 5");

@@ -181,6 +181,17 @@ void sort_row(Relation /*index*/, ItemPointer position, Datum* values, bool* nul
     static_cast<EntrySort*>(sort)->put(*position, values, nulls, is_alive);
 }
 
+// A server with assertions demands of such an index that equal values have equal bytes, which they
+// do not during a re-keying. Any other only uses that to choose where to split a page.
+bool allows_deduplication([[maybe_unused]] Relation index)
+{
+#ifdef USE_ASSERT_CHECKING
+    return false;
+#else
+    return _bt_allequalimage(index, false);
+#endif
+}
+
 void report_phase(int64 phase)
 {
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, phase);
@@ -201,7 +212,7 @@ void write_tree(Relation table, Relation index, const IndexInfo& info, EntrySort
     if (sort.count() > 0) // pg_upgrade makes its empty tables without keys
         sealed.keys().prepare_to_write(keys::current_key(table));
 
-    const bool may_deduplicate = _bt_allequalimage(index, true);
+    const bool may_deduplicate = allows_deduplication(index);
     Loader loader(sealed.shadow(), may_deduplicate);
     UniquenessCheck uniqueness(table, index, info, sort);
     EntryWriter writer(sealed, table, loader,
@@ -253,7 +264,7 @@ IndexBuildResult* build_sealed(Relation table, Relation index, IndexInfo* info)
 
 void build_sealed_init_fork(Relation index)
 {
-    write_metapage(NewPage(index, INIT_FORKNUM), {P_NONE, 0}, _bt_allequalimage(index, false));
+    write_metapage(NewPage(index, INIT_FORKNUM), {P_NONE, 0}, allows_deduplication(index));
     write_first_label(index, INIT_FORKNUM);
 }
 

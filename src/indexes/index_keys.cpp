@@ -4,6 +4,33 @@
 #include "tdeoutput/pg/errors.hpp"
 
 namespace tde::indexes {
+namespace {
+
+// Never destroyed, since its members may outlive the process's static objects.
+std::set<IndexKeys*>& instances()
+{
+    static auto* const all = new std::set<IndexKeys*>();
+    return *all;
+}
+
+} // namespace
+
+IndexKeys::IndexKeys(Relation index) : index_(index)
+{
+    keys::on_wipe(forget_all);
+    instances().insert(this);
+}
+
+IndexKeys::~IndexKeys()
+{
+    instances().erase(this);
+}
+
+void IndexKeys::forget_all() noexcept
+{
+    for (IndexKeys* keys : instances())
+        keys->forget();
+}
 
 void IndexKeys::forget() noexcept
 {
@@ -27,7 +54,7 @@ void IndexKeys::list_keys(const IndexLabel& label)
         write_key_ = 0;
 }
 
-bool IndexKeys::try_load_again(Failure& failure)
+bool IndexKeys::try_load_once(Failure& failure)
 {
     keys::KeyCache& cache = keys::KeyCache::of_backend();
     const std::uint64_t wipes = cache.wipe_count();
@@ -50,6 +77,16 @@ bool IndexKeys::try_load_again(Failure& failure)
             return false;
     }
     loaded_at_ = wipes;
+    return true;
+}
+
+// The search for one key can wipe those before it.
+bool IndexKeys::try_load_again(Failure& failure)
+{
+    do {
+        if (!try_load_once(failure))
+            return false;
+    } while (loaded_at_ != keys::KeyCache::of_backend().wipe_count());
     return true;
 }
 

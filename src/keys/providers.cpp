@@ -103,12 +103,6 @@ ServiceAccess service_access() noexcept
             GetSystemIdentifier()};
 }
 
-void forget_principal_key(const KeyRecord& record)
-{
-    shared_keys->forget("tde_heap " + std::to_string(static_cast<int>(record.provider())) + " " +
-                        std::string(record.principal_name()));
-}
-
 ServiceAccess fresh_service_access() noexcept
 {
     return {service_access().limits, nullptr, GetSystemIdentifier()};

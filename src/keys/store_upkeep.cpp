@@ -100,7 +100,8 @@ void vacuum_store(Relation store)
 // The first block from `block` on that has room for the key, or `end`.
 BlockNumber find_room(Relation store, BlockNumber block, BlockNumber end, const KeyRecord& record)
 {
-    const Size size = MAXALIGN(MAXALIGN(SizeofHeapTupleHeader) + VARHDRSZ + record.bytes().size());
+    const Size size = MAXALIGN(MAXALIGN(SizeofHeapTupleHeader) + VARHDRSZ + record.bytes().size() +
+                               record.locator().size());
     for (bool has_room = false; block < end; ++block) {
         read_page(store, block, [&](Buffer, Page page) {
             has_room = PageIsNew(page) || PageGetHeapFreeSpace(page) >= size;

@@ -10,7 +10,12 @@ namespace tde::indexes {
 
 class IndexKeys {
 public:
-    explicit IndexKeys(Relation index) noexcept : index_(index) {}
+    explicit IndexKeys(Relation index);
+    IndexKeys(const IndexKeys&) = delete;
+    IndexKeys& operator=(const IndexKeys&) = delete;
+    IndexKeys(IndexKeys&&) = delete;
+    IndexKeys& operator=(IndexKeys&&) = delete;
+    ~IndexKeys();
 
     // Call before any page is locked, since a key service may have to be asked.
     void load()
@@ -39,14 +44,15 @@ public:
     // The plaintext's size. `out` has room for the largest entry. Raises an error on damage.
     std::size_t open(int column, ConstBytes sealed, std::uint8_t* out);
 
-    void forget() noexcept;
-
 private:
     struct Key {
         KeyId id;
         std::deque<ValueCipher> columns; // empty until the key is loaded
     };
 
+    static void forget_all() noexcept;
+    void forget() noexcept;
+    bool try_load_once(Failure& failure);
     void change_write_key(KeyId key);
     void list_keys(const IndexLabel& label);
     std::size_t try_keys(int column, ConstBytes sealed, std::uint8_t* out);

@@ -11,7 +11,7 @@ public:
     // It lives until `memory` goes, which must be no later than the index's cache entry.
     static SealedIndex* make(Relation index, MemoryContext memory);
 
-    explicit SealedIndex(Relation index) noexcept : index_(index), keys_(index) {}
+    explicit SealedIndex(Relation index) : index_(index), keys_(index) {}
     SealedIndex(const SealedIndex&) = delete;
     SealedIndex& operator=(const SealedIndex&) = delete;
     SealedIndex(SealedIndex&&) = delete;

@@ -24,9 +24,6 @@ ServiceAccess service_access() noexcept;
 ServiceAccess fresh_service_access() noexcept;
 ServiceAccess access_for_check_at_start(ProviderType provider) noexcept;
 
-// Drops the key that wrapped this record from the server's shared memory. May throw.
-void forget_principal_key(const KeyRecord& record);
-
 inline std::unique_ptr<KeyProvider> open_provider_for_new_keys()
 {
     return provider_for_new_keys().open(service_access());
