@@ -54,15 +54,28 @@ private:
                                            TUPLESORT_NONE);
     }
 
+    // Sorted entries lie all over the memory, where they stay until the run ends.
     ConstBytes take(Tuplesortstate* run) override
     {
-        const IndexTupleData* entry = tuplesort_getindextuple(run, true);
-        return entry != nullptr ? bytes_at(entry, IndexTupleSize(entry)) : ConstBytes();
+        while (fetched_ - taken_ < ahead_.size()) {
+            const IndexTupleData* next = tuplesort_getindextuple(run, true);
+            if (next == nullptr)
+                break;
+            __builtin_prefetch(next);
+            ahead_[fetched_++ % ahead_.size()] = next;
+        }
+        if (taken_ == fetched_)
+            return {};
+        const IndexTupleData* entry = ahead_[taken_++ % ahead_.size()];
+        return bytes_at(entry, IndexTupleSize(entry));
     }
 
     Relation table_;
     Relation index_;
     int64 count_ = 0;
+    std::array<const IndexTupleData*, 8> ahead_{};
+    std::size_t fetched_ = 0;
+    std::size_t taken_ = 0;
 };
 
 // A copy of an entry that the sort has returned.

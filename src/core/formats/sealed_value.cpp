@@ -84,12 +84,14 @@ Gcm& ValueCipher::long_cipher()
 // So a nonce repeats only with its value.
 Gcm::Nonce ValueCipher::nonce_of(ConstBytes plain)
 {
+    // Setting the key costs more than all the rest. Before 3.0.3, OpenSSL starts afresh only then.
+    const bool needs_key = !mac_ || OpenSSL_version_num() < 0x30000030;
+    const ConstBytes key = needs_key ? key_for(nonces, keys_) : ConstBytes();
     if (!mac_)
         mac_.reset(make_cmac());
     std::array<std::uint8_t, aes_block_size> code;
     std::size_t size = 0;
-    // OpenSSL before 3.0.3 starts afresh only if it is given the key again.
-    if (EVP_MAC_init(mac_.get(), key_for(nonces, keys_).data(), key_size, nullptr) != 1 ||
+    if (EVP_MAC_init(mac_.get(), key.data(), key.size(), nullptr) != 1 ||
         EVP_MAC_update(mac_.get(), plain.data(), plain.size()) != 1 ||
         EVP_MAC_final(mac_.get(), code.data(), &size, code.size()) != 1)
         throw Error(Cause::internal, "OpenSSL could not run CMAC.");
