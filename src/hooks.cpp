@@ -13,6 +13,7 @@
 #include "tdeoutput/heap/work_tables.hpp"
 #include "tdeoutput/horizon/standbys.hpp"
 #include "tdeoutput/indexes/amcheck.hpp"
+#include "tdeoutput/indexes/of_table.hpp"
 #include "tdeoutput/indexes/plain_indexes.hpp"
 #include "tdeoutput/indexes/routine.hpp"
 #include "tdeoutput/jobs/board.hpp"
@@ -135,8 +136,10 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
             object, static_cast<const ObjectAccessPostCreate*>(details)->is_internal);
     if (event == OAT_POST_ALTER || event == OAT_DROP)
         heap::settle_writes(object);
-    if (event == OAT_DROP)
+    if (event == OAT_DROP) {
+        indexes::note_dropped_index(object);
         keys::guard_key_store_drop(object);
+    }
 }
 
 bool wants_calls(Oid function)
@@ -167,6 +170,7 @@ void on_relation_info(PlannerInfo* root, Oid table, bool is_parent, RelOptInfo* 
 {
     if (next_relation_info != nullptr)
         next_relation_info(root, table, is_parent, relation);
+    indexes::discount_labels(table, *relation);
     statistics::show_extended_statistics(*relation);
 }
 
@@ -185,7 +189,7 @@ bool on_index_stats(PlannerInfo* root, Oid index, AttrNumber column, VariableSta
 
 void on_transaction(XactEvent event, void* /*argument*/)
 {
-    statistics::forget_due_tables();
+    statistics::forget_due_tables(event);
     statistics::watch_catalog_rewrites(event);
     jobs::send_requests(event);
     heap::refuse_direct_writes(event);

@@ -12,6 +12,7 @@ my $node = format_node('disguised_heap', 'tde_heap');
 $node->safe_psql('template1', <<'SQL');
 CREATE EXTENSION tde_heap CASCADE;
 UPDATE pg_am SET amhandler = 'heap_tableam_handler' WHERE amname = 'tde_heap';
+VACUUM FULL pg_am;
 CREATE DATABASE regression STRATEGY file_copy;
 SQL
 

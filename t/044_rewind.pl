@@ -139,7 +139,7 @@ sub fail_over_and_back {
     rewind($old, $new, $round);
     fails_like(
         $old, 'db', 'TABLE documents',
-        qr/XX001: .*principal key "$round" is not the one/s,
+        qr/XX001: .*Principal key "$round" .* is not the one/s,
         'the rewound server does not mistake its own principal key for its namesake');
     copy_keyring($new->name, $old->name);
     is(contents($old, 'db'), $expected, 'with the keyring of the source, it reads every table');

@@ -33,12 +33,11 @@ restart_with('');
 fails_like($node, 'db', $_, $remedy)
   for 'TABLE t', 'SELECT count(*) FROM parted', 'COPY t TO stdout', "LOAD 'tdeoutput'; TABLE t",
   'INSERT INTO t VALUES (3)', "COPY t (id) FROM PROGRAM 'seq 3 4'", 'UPDATE t SET id = -id',
-  'DELETE FROM t', 'TRUNCATE t', 'VACUUM FULL t', 'CLUSTER t USING t_pkey', 'ANALYZE t',
+  'DELETE FROM t', 'TRUNCATE t', 'VACUUM FULL t', 'CLUSTER t USING t_pkey', 'ANALYZE t', 'REINDEX TABLE t',
   'ALTER TABLE t SET ACCESS METHOD heap',
   'REFRESH MATERIALIZED VIEW summary', 'CREATE TABLE u ()', 'CREATE TEMP TABLE u ()',
   "SELECT tde_heap.set_principal_key('second')";
 is($node->psql('db', 'VACUUM FREEZE'), 0, 'VACUUM still guards against wraparound');
-is($node->psql('db', 'REINDEX TABLE t'), 0, 'an index can be built');
 
 for my $slot (@slots) {
     my $name = $slot->plugin;

@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like);
 use Test::More;
 
-my $node = encrypted_node('aliased');
+my $node = encrypted_node('aliased', conf => 'tde_heap.allow_plain_indexes = on');
 
 sub sql { my ($sql) = @_; return $node->safe_psql('db', $sql) }
 
@@ -17,7 +17,7 @@ for my $drop ('DROP INDEX t_v_idx', 'TRUNCATE t', 'DROP ACCESS METHOD alias CASC
 DROP ACCESS METHOD IF EXISTS alias CASCADE;
 CREATE ACCESS METHOD alias TYPE TABLE HANDLER tde_heap.handler;
 CREATE TABLE t USING alias AS SELECT 'SEC' || 'RET' || g AS v FROM generate_series(1, 500) g;
-CREATE INDEX ON t (v);
+CREATE INDEX ON t USING spgist (v);
 CHECKPOINT;
 SQL
     my $link = $node->basedir . '/index';
@@ -29,7 +29,8 @@ SQL
     like(slurp_file($link), qr/\A\0+\z/, 'it is overwritten');
 }
 
-sql('CREATE ACCESS METHOD alias TYPE TABLE HANDLER tde_heap.handler; CREATE TABLE t () USING alias');
+sql('CREATE ACCESS METHOD alias TYPE TABLE HANDLER tde_heap.handler; CREATE TABLE t (id int PRIMARY KEY) USING alias');
+is(sql("SELECT tdeoutput.index_is_sealed('t_pkey')"), 't', 'a B-tree is sealed');
 fails_like($node, 'db', 'DROP EXTENSION tde_heap CASCADE', qr/2BP01: .*Table "t" is encrypted/s);
 my $oid = sql("SELECT 't'::regclass::oid");
 fails_like($node, 'db', "CREATE SCHEMA repack; CREATE TABLE repack.log_$oid ()", qr/55000: cannot run pg_repack/,

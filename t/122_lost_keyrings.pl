@@ -5,6 +5,7 @@ use warnings;
 use File::Spec;
 use Files qw(write_file);
 use Keyrings qw(own_keyring keyring_setting copy_keyring);
+use Keys qw(is_erased);
 use Nodes qw(new_node new_standby);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like);
@@ -67,7 +68,11 @@ subtest 'a keyring that will be restored' => sub {
 };
 
 subtest 'the log tells of a missing key' => sub {
-    unlike(slurp_file($node->logfile), qr/cannot be read without/, 'not while all are there');
+    $node->stop;
+    my $start = -s $node->logfile;
+    $node->start;
+    is_erased($node, $_) for qw(db other);
+    unlike(slurp_file($node->logfile, $start), qr/cannot be read without/, 'not while all are there');
     my $standby = new_standby('standby', $node, conf => keyring_setting('standby'));
     ok($standby->wait_for_log($LACKS), 'when a standby starts');
     $standby->wait_for_log(qr/"other" cannot be read without/);

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like);
 use Test::More;
 
-my $node = encrypted_node('troubled', conf => 'restart_after_crash = on');
+my $node = encrypted_node('troubled', conf => "restart_after_crash = on\ntde_heap.allow_plain_indexes = on");
 my $data = $node->data_dir;
 my $trash = "$data/base/pgsql_tmp_tde_heap_trash";
 my $TRASH_SIZE = "SELECT count(*) FROM pg_ls_dir('base/pgsql_tmp_tde_heap_trash')";
@@ -31,11 +31,12 @@ sub new_table {
     my $link = "$data/../watched_" . ++$links;
 
     sql(<<"SQL");
-CREATE ${\ ($kind // '')} TABLE $name (v text PRIMARY KEY);
+CREATE ${\ ($kind // '')} TABLE $name (v text);
+CREATE INDEX ${name}_v ON $name USING spgist (v);
 INSERT INTO $name SELECT 'SECRET' || g FROM generate_series(1, 20000) g;
 SQL
     $kind ? $node->restart : sql('CHECKPOINT');
-    link table_file($node, 'db', "${name}_pkey"), $link or croak "could not link: $!";
+    link table_file($node, 'db', "${name}_v"), $link or croak "could not link: $!";
     files_containing('SECRET', $link) or croak 'the index has no plaintext to lose';
     return $link;
 }
@@ -69,7 +70,7 @@ subtest 'an unlogged table' => sub {
 
 subtest 'an open file' => sub {
     unlink new_table('t');
-    open my $file, '<', table_file($node, 'db', 't_pkey') or croak "could not open the index: $!";
+    open my $file, '<', table_file($node, 'db', 't_v') or croak "could not open the index: $!";
     cmp_ok((stat $file)[12], '>', 0, 'control: it has blocks');
     sql('DROP TABLE t');
     wait_until($node, 'db', "SELECT ($TRASH_SIZE) = 0");
@@ -104,7 +105,7 @@ subtest 'an unreadable trash' => sub {
 };
 
 my $TRUNCATIONS = q{DO $$ BEGIN FOR i IN 1..%d LOOP TRUNCATE small; COMMIT; END LOOP; END $$};
-sql('CREATE TABLE small (v text)' . '; CREATE INDEX ON small (v)' x 20);
+sql('CREATE TABLE small (v text)' . '; CREATE INDEX ON small USING spgist (v)' x 20);
 
 set_rate($node, erasure => '8kB');
 sql(sprintf $TRUNCATIONS, 60);

@@ -13,7 +13,7 @@ use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node keyring_path fails_like);
 use Test::More;
 
-my $encrypted = encrypted_node('encrypted', conf => 'wal_consistency_checking = btree');
+my $encrypted = encrypted_node('encrypted', conf => "wal_consistency_checking = btree\nwal_keep_size = 1GB");
 my $stock = format_node('stock', 'heap');
 create_database($stock, 'db', 'heap');
 my $keyless = new_standby('keyless', $encrypted, conf => "tde_heap.keyring_file = '/nonexistent/keyring'");
@@ -84,6 +84,14 @@ fails_like($keyless, 'db', 'SET enable_seqscan = off; SELECT n FROM t WHERE n = 
 $keyless->adjust_conf('postgresql.conf', 'tde_heap.keyring_file', "'${\ keyring_path($encrypted)}'");
 $keyless->restart;
 is(check_btrees($keyless, 't'), 7, 'and with the key its indexes are whole');
+
+my $session = $keyless->background_psql('db');
+$session->query_safe("SET client_min_messages = warning; SELECT bt_index_check('unlogged_pkey')");
+$keyless->promote;
+$session->query_safe("INSERT INTO unlogged VALUES (mark('unlogged', 2))");
+$session->quit;
+$keyless->stop;
+is_deeply(markers_in($keyless->data_dir), [], 'a session that outlasts a promotion seals an unlogged index');
 
 $encrypted->safe_psql('db', <<'SQL');
 CREATE EXTENSION pageinspect;

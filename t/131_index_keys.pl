@@ -13,7 +13,9 @@ use Test::More;
 
 my $node = encrypted_node('primary', conf => <<'CONF');
 wal_consistency_checking = btree
+tde_heap.standby_timeout = 0
 tde_heap.rekey_rate = 0
+wal_keep_size = 1GB
 enable_seqscan = off
 enable_bitmapscan = off
 CONF
@@ -64,13 +66,13 @@ my %old = map { $_ => ciphertexts($_) } @indexes;
 sql('DELETE FROM t WHERE id BETWEEN 1000 AND 4000 OR id % 10 = 0; VACUUM t');
 cmp_ok(survivors($node, $_, $old{$_}), '>', @{ $old{$_} } / 3, "control: $_ has its old values") for @indexes;
 
-my $reader = $node->background_psql('db');
+my $reader = $node->background_psql('db', on_error_stop => 0);
 $reader->query_safe('BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY id; FETCH c');
 sql("SELECT tde_heap.rekey('t')");
 finish_rekeying($node, 'db');
 is($reader->query_safe('FETCH c; MOVE 2000 c; MOVE ALL c; FETCH PRIOR c') =~ s/\n/ /r, '2 5999',
     'a cursor reads on across a re-keying');
-$reader->quit;
+$reader->query_safe('ROLLBACK');
 await_erasure($node);
 sql('CHECKPOINT');
 $node->wait_for_catchup($standby);
@@ -79,6 +81,19 @@ for my $server ($node, $standby) {
       for @indexes;
     is(check_btrees($server, 't'), 3, 'and all are whole');
 }
+
+# Since 18, this scan skips from one stored value of the first column to the next.
+sql('CREATE INDEX skipped ON t (few, id); ANALYZE t');
+$reader->query_safe('BEGIN; DECLARE c CURSOR FOR SELECT id FROM t WHERE id > 5990 ORDER BY few, id; FETCH c');
+rekey();
+is($reader->query_safe('FETCH ALL c') =~ tr/\n/ /r, '5992 5993 5994 5995 5996 5997 5998 5999', 'and across an erasure');
+$reader->query_safe('CLOSE c; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY id; FETCH c');
+rekey();
+sql('SELECT tde_heap.forget_keys()');
+$reader->query('FETCH c');
+like($reader->{stderr}, qr/re-keyed during a scan/, 'unless the old key is also forgotten, which is no damage');
+$reader->quit;
+sql('DROP INDEX skipped');
 
 # The table's own pages go first.
 set_rate($node, rekey => '400kB');

@@ -54,6 +54,8 @@ is_refused('ALTER TABLE parted ATTACH PARTITION t DEFAULT', 'column "tags"');
 is_refused('ALTER TABLE plain SET ACCESS METHOD tde_heap', 'column "tags"');
 is_refused('CREATE TABLE u (span int4range) USING heap;
             ALTER TABLE u SET ACCESS METHOD tde_heap, ADD EXCLUDE USING gist (span WITH &&)', 'column "span"');
+is_refused('CREATE TABLE p (word varchar(9)) PARTITION BY LIST (word); CREATE TABLE c PARTITION OF p DEFAULT;
+            CREATE INDEX ON ONLY p USING brin (word); ALTER TABLE p ALTER word TYPE varchar(20)', 'column "word"');
 is(sql("SELECT count(*) FROM pg_index WHERE indrelid = 't'::regclass"), 1, 'no refused index is left behind');
 is(exposed(), '', 'and check() has nothing against a sealed one');
 

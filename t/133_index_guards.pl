@@ -4,6 +4,7 @@ use warnings;
 
 use Files qw(private_folder table_file write_file);
 use Indexes qw(is_sealed index_bytes check_btrees);
+use Nodes qw(has_lz4);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like);
 use Test::More;
@@ -31,6 +32,8 @@ sql('INSERT INTO long SELECT random_text(2660) FROM generate_series(1, 20); REIN
 is(check_btrees($node, 'long'), 1, 'the longest value that the manual promises fits');
 fails_like($node, 'db', "INSERT INTO long VALUES (random_text($_))", qr/54000: index row size .* "by_long".*Encryption adds/s)
   for 2661, 9000;
+is($node->psql('db', "INSERT INTO long VALUES (random_text(2000) || repeat('a', 9000))"), 0, 'and so does one that only LZ4 compresses')
+  if has_lz4($node);
 fails_like($node, 'db', 'CREATE INDEX twice ON long (v, v)', qr/54000: index row size .* "twice"/);
 
 # Runs $code while the file of an index is as $change leaves $_.

@@ -15,6 +15,7 @@ use Test::More;
 my $seed = $ENV{TDEOUTPUT_SEED} // 1;
 my $node = encrypted_node('random', conf => <<'CONF');
 wal_consistency_checking = btree
+tde_heap.standby_timeout = 0
 tde_heap.rekey_rate = 4MB
 wal_keep_size = 1GB
 jit = off

@@ -140,6 +140,24 @@ is(sql('SELECT id FROM t WHERE kind = mark(3) AND id % 7 = 3'), 3, 'the planner 
 sql("TRUNCATE t; $fill; CREATE TABLE back AS TABLE t; ANALYZE back");
 erases_keys('DROP TABLE parted', 't', 'parted');
 
+subtest 'a cancelled autovacuum' => sub {
+    my $holder = $node->background_psql('db');
+    $holder->query_safe(<<'SQL');
+CREATE FUNCTION paused(n int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT pg_advisory_xact_lock_shared(1); SELECT n';
+CREATE TABLE busy AS SELECT generate_series(1, 200) AS n;
+CREATE INDEX ON busy (paused(n));
+SELECT pg_advisory_lock(1), pg_stat_force_next_flush();
+SQL
+    $node->append_conf('postgresql.conf', "autovacuum = on\nautovacuum_naptime = 1");
+    $node->reload;
+    wait_until($node, 'db', "SELECT pg_cancel_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted");
+    $holder->quit;
+    ok($node->poll_query_until('db', "SELECT count(*) = 1 FROM pg_stats WHERE tablename = 'busy'"), 'comes back');
+    $node->append_conf('postgresql.conf', 'autovacuum = off');
+    $node->reload;
+    sql('DROP TABLE busy');
+};
+
 sql('ALTER TABLE back SET ACCESS METHOD heap; VACUUM back; ALTER DATABASE db RESET default_table_access_method');
 like(estimates($node, 'db', 'SELECT * FROM back WHERE kind = mark(0)')->[0], qr/rows=570 /,
     'a table that is plain again keeps its estimates');

@@ -40,6 +40,10 @@ $node->safe_psql('postgres', join '', map { "\\connect $_\nTRUNCATE t;\n\\connec
 $node->safe_psql('postgres', 'CREATE DATABASE late TEMPLATE db');
 $node->safe_psql('late', 'DROP TABLE t');
 ok(is_erased($node, 'late'), 'a new database gets its worker');
-unlike(slurp_file($node->logfile), qr/does not exist/, 'and a dropped one gets none');
+
+# A worker may have been on its way.
+my %visits;
+$visits{$_}++ for slurp_file($node->logfile) =~ /database (\d+) does not exist/g;
+is_deeply([ grep { $_ > 1 } values %visits ], [], 'and a dropped one gets no more');
 
 done_testing();

@@ -49,10 +49,10 @@ Check* current_check = nullptr;
 // Those checks compare bytes, and a value has other bytes under another key.
 [[noreturn]] void refuse_during_rekeying(Relation index)
 {
-    ereport(
-        ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-        errmsg("index \"%s\" is being re-keyed", pg::qualified_name(index)),
-        errhint("Until that is done, only bt_index_check without heapallindexed can check it."));
+    ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+            errmsg("index \"%s\" is being re-keyed", pg::qualified_name(index)),
+            errdetail("Until that is done, only bt_index_check without heapallindexed works."),
+            errhint("If the re-keying was cancelled, call tde_heap.rekey() again, or REINDEX."));
     pg_unreachable();
 }
 

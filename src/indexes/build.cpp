@@ -107,7 +107,7 @@ public:
             (!info_->ii_NullsNotDistinct && std::ranges::count(nulls, true) > 0))
             return;
         if (!last_.bytes().empty() && sort_->compare(last_keys_, keys) == 0)
-            refuse(keys);
+            refuse(last_keys_);
         last_.keep(item);
         sort_->find_keys(last_.bytes(), last_keys_);
     }

@@ -47,12 +47,12 @@ varlena* compress(varlena* whole)
     };
     varlena* compressed = with(TOAST_PGLZ_COMPRESSION);
 #ifdef USE_LZ4
-    if (compressed != nullptr && VARSIZE(compressed) > pg::max_btree_entry_size / 2)
-        if (varlena* rival = with(TOAST_LZ4_COMPRESSION)) {
-            if (VARSIZE(rival) < VARSIZE(compressed))
-                std::swap(rival, compressed);
+    if (varlena* rival = with(TOAST_LZ4_COMPRESSION)) {
+        if (compressed == nullptr || VARSIZE(rival) < VARSIZE(compressed))
+            std::swap(rival, compressed);
+        if (rival != nullptr)
             pfree(rival);
-        }
+    }
 #endif
     return compressed;
 }

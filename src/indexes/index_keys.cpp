@@ -39,19 +39,24 @@ void IndexKeys::forget() noexcept
         key->columns.clear();
 }
 
-// An open scan may hold copies of values whose key has since left the label.
+// An open scan may hold copies of values whose key has since left the label, so that stays.
 void IndexKeys::list_keys(const IndexLabel& label)
 {
-    const bool may_have_scan = index_->rd_refcnt > 1;
     pg::run_core("could not list an index's keys", [&] {
-        if (!may_have_scan)
-            std::erase_if(keys_, [&](const auto& key) { return !label.has(key->id); });
         for (const KeyId id : label.keys())
             if (std::ranges::find(keys_, id, &Key::id) == keys_.end())
                 keys_.push_back(std::make_unique<Key>(Key{id, {}}));
     });
     if (!label.has(write_key_))
         write_key_ = 0;
+}
+
+void IndexKeys::drop_old_keys()
+{
+    if (keys_.size() <= 1 || index_->rd_refcnt > 1)
+        return;
+    const IndexLabel label = read_label(index_);
+    std::erase_if(keys_, [&](const auto& key) { return !label.has(key->id); });
 }
 
 bool IndexKeys::try_load_once(Failure& failure)
@@ -98,6 +103,7 @@ void IndexKeys::load_again()
 
 void IndexKeys::change_write_key(KeyId key)
 {
+    drop_old_keys();
     add_key_to_label(index_, key);
     prepare_to_compare(key);
 }
@@ -145,6 +151,11 @@ std::size_t IndexKeys::open(int column, ConstBytes sealed, std::uint8_t* out)
         if (const std::size_t size = try_keys(column, sealed, out))
             return size;
     }
+    if (std::ranges::any_of(keys_, [](const auto& key) { return key->columns.empty(); }))
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("index \"%s\" has been re-keyed during a scan, and its old key is gone",
+                       pg::qualified_name(index_)),
+                errhint("Run the query again."));
     ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
             errmsg("an entry of index \"%s\" is damaged", pg::qualified_name(index_)),
             errdetail("Its column %d fails authentication.", column + 1), errhint("REINDEX it."));

@@ -2,9 +2,12 @@
 
 #include "tdeoutput/indexes/label.hpp"
 #include "tdeoutput/indexes/routine.hpp"
+#include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/errors.hpp"
 
 extern "C" {
+#include "catalog/pg_am.h"
+
 TDE_SQL_FUNCTION(tdeoutput_index_is_sealed);
 }
 
@@ -44,6 +47,23 @@ bool can_vacuum_indexes(Relation table)
         pg::report(WARNING, failure, what);
         return false;
     });
+}
+
+void discount_labels(Oid table, const RelOptInfo& relation)
+{
+    if (relation.indexlist == NIL || !is_in_control() ||
+        pg::class_field(table, &FormData_pg_class::relam) == HEAP_TABLE_AM_OID)
+        return;
+    const ListCell* cell = nullptr;
+    foreach (cell, relation.indexlist) {
+        auto* info = static_cast<IndexOptInfo*>(lfirst(cell));
+        if (info->hypothetical || info->pages <= label_block_count)
+            continue;
+        Relation index = index_open(info->indexoid, NoLock);
+        if (sealed_index_of(index) != nullptr)
+            info->pages -= label_block_count;
+        index_close(index, NoLock);
+    }
 }
 
 void require_protected_indexes(Relation table)

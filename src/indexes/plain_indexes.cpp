@@ -14,21 +14,21 @@ namespace {
 
 bool allows_plain_indexes = false;
 
-// Which of the indexes that the current command makes take the place of old ones.
-enum class Rebuilt : std::uint8_t { none, internal_ones, all };
-Rebuilt rebuilt = Rebuilt::none;
+struct PlainIndex {
+    Oid table;
+    Oid method;
+    const Bitmapset* columns;
+};
 
-// ATTACH PARTITION stands alone in its statement. Its new indexes are internal, but replace none.
-Rebuilt rebuilt_by(const Node* statement)
-{
-    if (!IsA(statement, AlterTableStmt))
-        return IsA(statement, ReindexStmt) ? Rebuilt::all : Rebuilt::none;
-    const List* commands = reinterpret_cast<const AlterTableStmt*>(statement)->cmds;
-    return commands != NIL && static_cast<const AlterTableCmd*>(linitial(commands))->subtype !=
-                                  AT_AttachPartition
-               ? Rebuilt::internal_ones
-               : Rebuilt::none;
-}
+// Only these two make indexes in the place of others.
+struct Command {
+    bool is_reindex;
+    bool is_alter_table;
+    MemoryContext memory;
+    List* dropped; // PlainIndexes
+};
+
+Command command{};
 
 // Numbered as pull_varattnos does.
 Bitmapset* columns_in(Relation index)
@@ -95,11 +95,25 @@ bool is_repacked_copy(Relation index)
     return is_same;
 }
 
-void examine_new_index(Oid index_oid)
+bool replaces_dropped_index(Relation index)
+{
+    const ListCell* cell = nullptr;
+    foreach (cell, command.dropped) {
+        const auto* dropped = static_cast<const PlainIndex*>(lfirst(cell));
+        if (dropped->table == index->rd_index->indrelid &&
+            dropped->method == index->rd_rel->relam &&
+            bms_equal(dropped->columns, columns_in(index)))
+            return true;
+    }
+    return false;
+}
+
+void examine_new_index(Oid index_oid, bool is_internal)
 {
     CommandCounterIncrement(); // as the server is about to
     Relation index = index_open(index_oid, NoLock);
-    if (keys::is_tde_heap_table(index->rd_index->indrelid) && !is_repacked_copy(index))
+    if (keys::is_tde_heap_table(index->rd_index->indrelid) && !is_repacked_copy(index) &&
+        !(is_internal && replaces_dropped_index(index)))
         refuse_unless_sealed(index);
     index_close(index, NoLock);
 }
@@ -131,16 +145,32 @@ void define_settings()
 
 void watch_rebuilds(Node* statement, pg::RunCommand run)
 {
-    const Rebuilt outer = std::exchange(rebuilt, rebuilt_by(statement));
+    const Command outer =
+        std::exchange(command, {IsA(statement, ReindexStmt), IsA(statement, AlterTableStmt),
+                                CurrentMemoryContext, NIL});
     PG_TRY();
     {
         run();
     }
     PG_FINALLY();
     {
-        rebuilt = outer;
+        command = outer;
     }
     PG_END_TRY();
+}
+
+void note_dropped_index(Oid relation)
+{
+    if (!command.is_alter_table || get_rel_relkind(relation) != RELKIND_INDEX)
+        return;
+    Relation index = index_open(relation, NoLock);
+    MemoryContext previous = MemoryContextSwitchTo(command.memory);
+    command.dropped =
+        lappend(command.dropped,
+                new (palloc(sizeof(PlainIndex)))
+                    PlainIndex{index->rd_index->indrelid, index->rd_rel->relam, columns_in(index)});
+    MemoryContextSwitchTo(previous);
+    index_close(index, NoLock);
 }
 
 void refuse_new_plain_indexes(Oid relation, bool is_internal)
@@ -154,10 +184,8 @@ void refuse_new_plain_indexes(Oid relation, bool is_internal)
     memcpy(&row, created->rd_rel, CLASS_TUPLE_SIZE);
     RelationClose(created);
 
-    const bool is_rebuilt =
-        rebuilt == Rebuilt::all || (rebuilt == Rebuilt::internal_ones && is_internal);
-    if (row.relkind == RELKIND_INDEX && row.relam != BTREE_AM_OID && !is_rebuilt)
-        examine_new_index(relation);
+    if (row.relkind == RELKIND_INDEX && row.relam != BTREE_AM_OID && !command.is_reindex)
+        examine_new_index(relation, is_internal);
     else if (OidIsValid(row.relrewrite) && keys::is_tde_heap_table(row) &&
              !keys::is_tde_heap_table(row.relrewrite))
         examine_table_to_encrypt(row.relrewrite);

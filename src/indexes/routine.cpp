@@ -81,7 +81,8 @@ SealedIndex* examine(Relation index)
     Examined& examined = start_afresh(index);
     if (may_be_sealed(index) && has_label(index))
         treat_as_sealed(examined, index);
-    else if (index->rd_index->indisready) // or a concurrent build may yet write a label
+    // A concurrent build may yet write a label, and a promotion bring a file that has one.
+    else if (index->rd_index->indisready && has_readable_file(index))
         examined.file = pg::file_of(index);
     return examined.sealed;
 }

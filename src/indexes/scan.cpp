@@ -114,6 +114,7 @@ void end_scan(IndexScanDesc outer)
 
 IndexScanDesc begin_scan(SealedIndex& sealed, Relation index, int key_count)
 {
+    sealed.keys().drop_old_keys();
     IndexScanDesc outer = RelationGetIndexScan(index, key_count, 0);
     outer->xs_itupdesc = RelationGetDescr(index);
     outer->opaque = new (palloc(sizeof(Scan)))

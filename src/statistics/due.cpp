@@ -14,6 +14,13 @@ namespace {
 
 List* due_tables = NIL; // in the transaction's memory
 
+// Autovacuum resets a table's count of changes before we have analyzed it.
+struct Changes {
+    PgStat_TableStatus* pending;
+    int64 count;
+};
+List* reset_changes = NIL; // in the transaction's memory
+
 // The running command's VacuumRelations, with their OIDs. NIL unless one has a list of columns.
 const List* named_tables = NIL;
 
@@ -87,6 +94,14 @@ void note_analysis(Relation table)
     const List* targets = targets_of_command(RelationGetRelid(table), ShareUpdateExclusiveLock);
     MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
     due_tables = list_concat_unique_oid(due_tables, targets);
+    if (MyBackendType == B_AUTOVAC_WORKER && list_member_oid(targets, RelationGetRelid(table)) &&
+        pgstat_should_count_relation(table))
+        reset_changes =
+            lappend(reset_changes,
+                    new (palloc(sizeof(Changes)))
+                        Changes{table->pgstat_info,
+                                DatumGetInt64(OidFunctionCall1(F_PG_STAT_GET_MOD_SINCE_ANALYZE,
+                                                               RelationGetRelid(table)))});
     MemoryContextSwitchTo(previous);
     analyze_before_commit();
 }
@@ -116,8 +131,16 @@ void finish_analyze_command(Node* statement, pg::RunCommand run)
         });
 }
 
-void forget_due_tables()
+// Any conflicting lock cancels autovacuum, which must then come back.
+void forget_due_tables(XactEvent event)
 {
+    const ListCell* cell = nullptr;
+    if (event == XACT_EVENT_ABORT)
+        foreach (cell, reset_changes) {
+            const auto* changes = static_cast<const Changes*>(lfirst(cell));
+            pg::add_changed_rows(*changes->pending, changes->count);
+        }
+    reset_changes = NIL;
     due_tables = NIL;
 }
 

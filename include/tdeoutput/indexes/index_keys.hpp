@@ -27,6 +27,9 @@ public:
     void load_again();
     bool try_load_again(Failure& failure);
 
+    // Before a use of the index, unless the session has another.
+    void drop_old_keys();
+
     // Enters the key in the label, which must come before any value under it.
     void prepare_to_write(KeyId key)
     {

@@ -11,6 +11,9 @@ void define_settings();
 // Notes whether the command makes indexes anew.
 void watch_rebuilds(Node* statement, pg::RunCommand run);
 
+// For each relation that is about to be dropped.
+void note_dropped_index(Oid relation);
+
 // For each new relation. `is_internal` is the server's word that no user has named it.
 void refuse_new_plain_indexes(Oid relation, bool is_internal);
 

@@ -357,6 +357,16 @@ inline bool is_virtual([[maybe_unused]] const FormData_pg_attribute& column)
 #endif
 }
 
+// The count that makes autovacuum analyze a table. It does not roll back.
+inline void add_changed_rows(PgStat_TableStatus& pending, int64 count)
+{
+#if PG_VERSION_NUM >= 160000
+    pending.counts.changed_tuples += count;
+#else
+    pending.t_counts.t_changed_tuples += count;
+#endif
+}
+
 // Also checks for interrupts.
 inline void analyze_delay_point()
 {

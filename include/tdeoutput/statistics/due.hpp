@@ -15,6 +15,6 @@ void note_analysis(Relation table);
 void finish_analyze_command(Node* statement, pg::RunCommand run);
 
 // At the end of a transaction.
-void forget_due_tables();
+void forget_due_tables(XactEvent event);
 
 } // namespace tde::statistics
