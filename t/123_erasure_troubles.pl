@@ -33,7 +33,7 @@ sub new_table {
     sql(<<"SQL");
 CREATE ${\ ($kind // '')} TABLE $name (v text);
 CREATE INDEX ${name}_v ON $name USING spgist (v);
-INSERT INTO $name SELECT 'SECRET' || g FROM generate_series(1, 20000) g;
+INSERT INTO $name SELECT g || 'SECRET' FROM generate_series(1, 20000) g;
 SQL
     $kind ? $node->restart : sql('CHECKPOINT');
     link table_file($node, 'db', "${name}_v"), $link or croak "could not link: $!";
@@ -51,7 +51,7 @@ subtest 'an unlogged table' => sub {
     my $index = new_table('u', 'UNLOGGED');
     $node->restart;
     ok(is_erased($node, 'db'), 'leaves no work after a clean restart');
-    is(sql("SET enable_seqscan = off; SELECT v FROM u WHERE v = 'SECRET77'"), 'SECRET77', 'and keeps its index');
+    is(sql("SET enable_seqscan = off; SELECT v FROM u WHERE v = '77SECRET'"), '77SECRET', 'and keeps its index');
     $node->stop('immediate');
     $node->start;
     is_erased($node, 'db') or croak 'the trash stays';

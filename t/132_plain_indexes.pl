@@ -54,7 +54,7 @@ is_refused('ALTER TABLE parted ATTACH PARTITION t DEFAULT', 'column "tags"');
 is_refused('ALTER TABLE plain SET ACCESS METHOD tde_heap', 'column "tags"');
 is_refused('CREATE TABLE u (span int4range) USING heap;
             ALTER TABLE u SET ACCESS METHOD tde_heap, ADD EXCLUDE USING gist (span WITH &&)', 'column "span"');
-is_refused('CREATE TABLE p (word varchar(9)) PARTITION BY LIST (word); CREATE TABLE c PARTITION OF p DEFAULT;
+is_refused('CREATE TABLE p (n int, word varchar(9)) PARTITION BY LIST (n); CREATE TABLE c PARTITION OF p DEFAULT;
             CREATE INDEX ON ONLY p USING brin (word); ALTER TABLE p ALTER word TYPE varchar(20)', 'column "word"');
 is(sql("SELECT count(*) FROM pg_index WHERE indrelid = 't'::regclass"), 1, 'no refused index is left behind');
 is(exposed(), '', 'and check() has nothing against a sealed one');
@@ -71,6 +71,10 @@ ALTER TABLE plain SET ACCESS METHOD tde_heap;
 SQL
 my $listed = 'public.apart public.by_tags public.plain_tags';
 is(exposed(), $listed, 'unless that is granted, and check() lists what was allowed');
+
+my $copy = 'index_' . sql("$ALLOW CREATE INDEX few ON t USING brin (word) WHERE id < 0; SELECT 'few'::regclass::oid");
+is_refused("CREATE INDEX $copy ON t USING brin (word)", 'column "word"');
+sql("CREATE INDEX $copy ON t USING brin (word) WHERE id < 0; DROP INDEX few, $copy");
 
 for my $command ('REINDEX TABLE t', 'REINDEX INDEX CONCURRENTLY by_tags', 'VACUUM FULL t', 'CLUSTER t USING t_pkey',
     'ALTER TABLE t ALTER tags TYPE bigint[], ALTER span TYPE int4range', 'ALTER TABLE t SET UNLOGGED',

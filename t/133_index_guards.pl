@@ -32,9 +32,9 @@ sql('INSERT INTO long SELECT random_text(2660) FROM generate_series(1, 20); REIN
 is(check_btrees($node, 'long'), 1, 'the longest value that the manual promises fits');
 fails_like($node, 'db', "INSERT INTO long VALUES (random_text($_))", qr/54000: index row size .* "by_long".*Encryption adds/s)
   for 2661, 9000;
+fails_like($node, 'db', 'CREATE INDEX twice ON long (v, v)', qr/54000: index row size .* "twice"/);
 is($node->psql('db', "INSERT INTO long VALUES (random_text(2000) || repeat('a', 9000))"), 0, 'and so does one that only LZ4 compresses')
   if has_lz4($node);
-fails_like($node, 'db', 'CREATE INDEX twice ON long (v, v)', qr/54000: index row size .* "twice"/);
 
 # Runs $code while the file of an index is as $change leaves $_.
 sub with_damage {

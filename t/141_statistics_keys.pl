@@ -153,8 +153,20 @@ SQL
     wait_until($node, 'db', "SELECT pg_cancel_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted");
     $holder->quit;
     ok($node->poll_query_until('db', "SELECT count(*) = 1 FROM pg_stats WHERE tablename = 'busy'"), 'comes back');
+
+    my $keyring = keyring_path($node);
     $node->append_conf('postgresql.conf', 'autovacuum = off');
-    $node->reload;
+    $node->restart;
+    sql('INSERT INTO busy TABLE busy');
+    rename $keyring, "$keyring.away" or BAIL_OUT("could not move the keyring: $!");
+    $node->append_conf('postgresql.conf', 'autovacuum = on');
+    $node->restart;
+    $node->wait_for_log(qr/could not analyze table "public.busy"/);
+    rename "$keyring.away", $keyring or BAIL_OUT("could not move the keyring: $!");
+    ok($node->poll_query_until('db', "SELECT n_distinct = -0.5 FROM pg_stats WHERE tablename = 'busy'"),
+        'and so does one that lacked the key');
+    $node->append_conf('postgresql.conf', 'autovacuum = off');
+    $node->restart;
     sql('DROP TABLE busy');
 };
 

@@ -89,8 +89,11 @@ bool is_repacked_copy(Relation index)
                                                               get_namespace_oid("repack", true))))
         return false;
     Relation original = index_open(original_oid, AccessShareLock);
-    const bool is_same = original->rd_rel->relam == index->rd_rel->relam &&
-                         bms_equal(columns_in(original), columns_in(index));
+    const bool is_same =
+        original->rd_rel->relam == index->rd_rel->relam &&
+        bms_equal(columns_in(original), columns_in(index)) &&
+        equal(RelationGetIndexExpressions(original), RelationGetIndexExpressions(index)) &&
+        equal(RelationGetIndexPredicate(original), RelationGetIndexPredicate(index));
     index_close(original, AccessShareLock);
     return is_same;
 }

@@ -202,29 +202,31 @@ bool can_read_rows(Relation table, const List* members)
     return true;
 }
 
-void run_passes(Relation table, const List* column_names)
+bool run_passes(Relation table, const List* column_names)
 {
     const Oid oid = RelationGetRelid(table);
     if (keys::is_tde_heap_table(*table->rd_rel)) {
         const List* members = lappend_oid(NIL, oid);
         if (!can_read_rows(table, members))
-            return;
+            return false;
         in_own_memory([&] { Pass(table, /*is_inherited=*/false, column_names).run(members); });
     }
     if (!table->rd_rel->relhassubclass)
-        return;
+        return true;
     const List* members = find_all_inheritors(oid, AccessShareLock, nullptr);
-    if (list_length(members) == 1 || !must_be_sealed(oid, /*is_inherited=*/true) ||
-        !can_read_rows(table, members))
-        return;
+    if (list_length(members) == 1 || !must_be_sealed(oid, /*is_inherited=*/true))
+        return true;
+    if (!can_read_rows(table, members))
+        return false;
     // What was drawn from partitions that have been dropped since goes with the old key.
     if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
         replace_key(table);
     Pass(table, /*is_inherited=*/true, column_names).run(members);
+    return true;
 }
 
 // Expressions run as the table's owner, and can change nothing in the session.
-void run_as_owner(Relation table, const List* column_names)
+bool run_as_owner(Relation table, const List* column_names)
 {
     Oid user = InvalidOid;
     int restrictions = 0;
@@ -232,25 +234,29 @@ void run_as_owner(Relation table, const List* column_names)
     SetUserIdAndSecContext(table->rd_rel->relowner, restrictions | SECURITY_RESTRICTED_OPERATION);
     const int settings = NewGUCNestLevel();
     pg::restrict_search_path();
-    in_own_memory([&] { run_passes(table, column_names); });
+    bool had_key = false;
+    in_own_memory([&] { had_key = run_passes(table, column_names); });
     AtEOXact_GUC(false, settings);
     SetUserIdAndSecContext(user, restrictions);
+    return had_key;
 }
 
 } // namespace
 
-void analyze(Oid table, const List* column_names)
+bool analyze(Oid table, const List* column_names)
 {
     CommandCounterIncrement();
     Relation relation = try_table_open(table, ShareUpdateExclusiveLock);
     if (relation == nullptr)
-        return;
+        return true;
     PushActiveSnapshot(GetTransactionSnapshot());
     const bool was_running = std::exchange(is_running, true);
-    pg::run_finally([&] { run_as_owner(relation, column_names); },
+    bool had_key = false;
+    pg::run_finally([&] { had_key = run_as_owner(relation, column_names); },
                     [&] { is_running = was_running; });
     PopActiveSnapshot();
     table_close(relation, NoLock);
+    return had_key;
 }
 
 bool is_analyzing()

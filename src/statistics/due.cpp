@@ -56,12 +56,23 @@ const List* columns_named_for(Oid table)
     return columns;
 }
 
+void make_autovacuum_come_back()
+{
+    const ListCell* cell = nullptr;
+    foreach (cell, reset_changes) {
+        const auto* changes = static_cast<const Changes*>(lfirst(cell));
+        pg::add_changed_rows(*changes->pending, changes->count);
+    }
+    reset_changes = NIL;
+}
+
 void analyze_due_tables()
 {
     const List* tables = std::exchange(due_tables, NIL);
     const ListCell* cell = nullptr;
     foreach (cell, tables)
-        analyze(lfirst_oid(cell), columns_named_for(lfirst_oid(cell)));
+        if (!analyze(lfirst_oid(cell), columns_named_for(lfirst_oid(cell))))
+            make_autovacuum_come_back();
 }
 
 // An abort drops portals too. While this one is active, no expression can close it.
@@ -131,15 +142,10 @@ void finish_analyze_command(Node* statement, pg::RunCommand run)
         });
 }
 
-// Any conflicting lock cancels autovacuum, which must then come back.
 void forget_due_tables(XactEvent event)
 {
-    const ListCell* cell = nullptr;
-    if (event == XACT_EVENT_ABORT)
-        foreach (cell, reset_changes) {
-            const auto* changes = static_cast<const Changes*>(lfirst(cell));
-            pg::add_changed_rows(*changes->pending, changes->count);
-        }
+    if (event == XACT_EVENT_ABORT) // any conflicting lock cancels autovacuum
+        make_autovacuum_come_back();
     reset_changes = NIL;
     due_tables = NIL;
 }
