@@ -105,7 +105,7 @@ subtest 'an unreadable trash' => sub {
 };
 
 my $TRUNCATIONS = q{DO $$ BEGIN FOR i IN 1..%d LOOP TRUNCATE small; COMMIT; END LOOP; END $$};
-sql('CREATE TABLE small (v text)' . '; CREATE INDEX ON small USING spgist (v)' x 20);
+sql('CREATE TABLE small (v point)' . '; CREATE INDEX ON small USING gist (v)' x 20);
 
 set_rate($node, erasure => '8kB');
 sql(sprintf $TRUNCATIONS, 60);

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node fails_like);
 use Test::More;
 
-my $node = encrypted_node('guarded', conf => "enable_seqscan = off\njit = off\nignore_checksum_failure = on");
+my $node = encrypted_node('guarded', conf => "enable_seqscan = off\nignore_checksum_failure = on");
 my $BLOCK = 8192;
 
 sub sql { my ($sql) = @_; return $node->safe_psql('db', $sql) }

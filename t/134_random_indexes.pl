@@ -18,7 +18,6 @@ wal_consistency_checking = btree
 tde_heap.standby_timeout = 0
 tde_heap.rekey_rate = 4MB
 wal_keep_size = 1GB
-jit = off
 CONF
 my $standby = new_standby('standby', $node, conf => 'max_standby_streaming_delay = -1');
 $node->safe_psql('db', slurp_file('test/indexes/tables.sql'));

@@ -43,6 +43,7 @@ sub new_node {
 shared_preload_libraries = '$preload'
 autovacuum = off
 log_statement = none
+jit = off
 shared_buffers = 16MB
 max_connections = 30
 max_prepared_transactions = 10
