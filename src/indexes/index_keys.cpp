@@ -71,13 +71,13 @@ bool IndexKeys::try_load_once(Failure& failure)
         if (!key->columns.empty())
             continue;
         const Secret* secret = cache.find_secret(key->id, failure);
-        const bool is_loaded =
-            secret != nullptr && attempt(failure, [&] {
-                std::deque<ValueCipher> columns;
-                for (int i = 0; i < IndexRelationGetNumberOfAttributes(index_); ++i)
-                    columns.emplace_back(secret->bytes(), label.salt(), i + 1);
-                key->columns.swap(columns);
-            });
+        const auto derive = [&] {
+            std::deque<ValueCipher> columns;
+            for (int i = 0; i < IndexRelationGetNumberOfAttributes(index_); ++i)
+                columns.emplace_back(secret->bytes(), label.salt(), i + 1);
+            key->columns.swap(columns);
+        };
+        const bool is_loaded = secret != nullptr && attempt(failure, derive);
         if (!is_loaded && label.has(key->id))
             return false;
     }

@@ -111,8 +111,11 @@ void Loader::link_from_above(Level& level, BlockNumber block)
 void Loader::turn_page(Level& level)
 {
     Page waiting = level.waiting.data;
-    const OffsetNumber last = PageGetMaxOffsetNumber(waiting) - 1;
-    IndexTuple carried = CopyIndexTuple(pg::entry_at(waiting, last + 1));
+    const OffsetNumber count = PageGetMaxOffsetNumber(waiting);
+    if (count < 2)
+        elog(ERROR, "two entries do not fit a page of a sealed index");
+    const OffsetNumber last = count - 1;
+    IndexTuple carried = CopyIndexTuple(pg::entry_at(waiting, count));
     IndexTuple high_key =
         level.number == 0 ? _bt_truncate(shadow_, pg::entry_at(waiting, last), carried, comparison_)
                           : CopyIndexTuple(carried);

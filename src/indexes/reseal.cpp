@@ -112,7 +112,8 @@ private:
             next = links->btpo_next;
             if (P_IGNORE(links))
                 return false;
-            for (OffsetNumber offset = P_HIKEY; offset <= PageGetMaxOffsetNumber(page); ++offset)
+            const OffsetNumber last = PageGetMaxOffsetNumber(page);
+            for (OffsetNumber offset = P_HIKEY; offset <= last; ++offset)
                 reseal_entry(pg::entry_at(page, offset));
             clear_free_space(page);
             --blocks_left;
