@@ -105,6 +105,18 @@ subtest 'renewal' => sub {
     my $offset = -s $node->logfile;
     use_token($unused);
     ok($node->wait_for_log(qr/could not be renewed.*\n.*refused the token/, $offset), 'a failure is logged');
+
+    $offset = -s $node->logfile;
+    use_token($vault->new_token(policies => ['postgres'], ttl => '9s', renewable => \0));
+    ok($node->wait_for_log(qr/could not be renewed.*\n.*lifetime in \d+ seconds/, $offset),
+        'and so is a token that cannot be renewed, before it expires');
+
+    my $lookups = $vault->calls(qr/lookup-self/);
+    use_token($vault->root_token);
+    $offset = -s $node->logfile;
+    $node->restart;
+    sleep 0.1 while $vault->calls(qr/lookup-self/) == $lookups && slurp_file($node->logfile, $offset) !~ /renewed/;
+    unlike(slurp_file($node->logfile, $offset), qr/renewed/, 'but not one that never expires');
     use_token($token);
 };
 

@@ -160,10 +160,11 @@ sub put_key {
     return $self->call(POST => $path, { data => { key => encode_base64($key, '') } });
 }
 
-# How many requests for secrets, or to decrypt, Vault has had.
+# How many requests Vault has had for such paths, by default those for secrets or to decrypt.
 sub calls {
-    my ($self) = @_;
-    return scalar grep { $_->{type} eq 'request' && $_->{request}{path} =~ m{^\w+/(?:data|decrypt)/} }
+    my ($self, $paths) = @_;
+    $paths //= qr{^\w+/(?:data|decrypt)/};
+    return scalar grep { $_->{type} eq 'request' && $_->{request}{path} =~ $paths }
       map { decode_json($_) } split /\n/, slurp_file("$self->{folder}/audit.log");
 }
 

@@ -136,6 +136,15 @@ Error no_key()
     return {Cause::service_malformed, "sent no base64 string at data.data.key"};
 }
 
+std::optional<std::chrono::seconds> time_left(long status, ConstBytes body, Reply::Path path)
+{
+    constexpr std::uint64_t longest = std::uint64_t{1} << 30;
+    if (status != 200)
+        throw_for_status(status, body, "token");
+    const std::uint64_t left = Reply(body).number(path);
+    return left > 0 ? std::optional(std::chrono::seconds(std::min(left, longest))) : std::nullopt;
+}
+
 } // namespace
 
 bool asks_for_patience(long status, ConstBytes body)
@@ -271,13 +280,14 @@ void parse_probe_reply(long status, ConstBytes body)
 
 std::optional<std::chrono::seconds> parse_renewal_reply(long status, ConstBytes body)
 {
-    constexpr std::uint64_t longest = std::uint64_t{1} << 30;
-    if (status == 400 && (mentions(body, "not renewable") || mentions(body, "cannot be renewed")))
+    if (status == 400) // in other words for each kind, such as a batch or a root token
         return std::nullopt;
-    if (status != 200)
-        throw_for_status(status, body, "token");
-    const std::uint64_t left = Reply(body).number({"auth", "lease_duration"});
-    return left > 0 ? std::optional(std::chrono::seconds(std::min(left, longest))) : std::nullopt;
+    return time_left(status, body, {"auth", "lease_duration"});
+}
+
+std::optional<std::chrono::seconds> parse_token_reply(long status, ConstBytes body)
+{
+    return time_left(status, body, {"data", "ttl"});
 }
 
 } // namespace tde::vault

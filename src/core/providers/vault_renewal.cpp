@@ -17,12 +17,15 @@ void TokenRenewal::begin_if_due(const CallLimits& limits)
         due_ = {};
         longest_lease_ = {};
         next_pause_ = 1s;
+        is_renewable_ = true;
         has_complained_ = false;
     }
     if (Deadline::Clock::now() < due_)
         return;
-    HttpRequest request = client.request_for("/auth/token/renew-self");
-    request.body = bytes_of("{}");
+    HttpRequest request =
+        client.request_for(is_renewable_ ? "/auth/token/renew-self" : "/auth/token/lookup-self");
+    if (is_renewable_)
+        request.body = bytes_of("{}");
     call_.emplace(request, limits);
 }
 
@@ -31,10 +34,13 @@ std::string TokenRenewal::hear(const HttpReply& reply)
 {
     std::optional<std::chrono::seconds> lease;
     try {
-        lease = parse_renewal_reply(reply.status, reply.body.bytes());
+        const auto parse = is_renewable_ ? parse_renewal_reply : parse_token_reply;
+        lease = parse(reply.status, reply.body.bytes());
     } catch (const Error& error) {
         throw Error(error.cause(), "Vault " + std::string(error.what()) + ".");
     }
+    if (!lease && std::exchange(is_renewable_, false))
+        return {}; // the next step asks whether it expires
     // After a third, two more chances are left.
     due_ = Deadline::Clock::now() + std::min<std::chrono::milliseconds>(lease.value_or(3h), 3h) / 3;
     next_pause_ = 1s;

@@ -48,6 +48,7 @@ void examine(Input& input)
         const auto lease = vault::parse_renewal_reply(status, body);
         require(!lease || lease->count() > 0, "a lease has time left");
     });
+    accepts([&] { vault::parse_token_reply(status, body); });
     accepts([&] { vault::parse_create_reply(status, body); });
     accepts([&] { vault::parse_destroy_reply(status, body); });
 }

@@ -69,5 +69,7 @@ void parse_probe_reply(long status, ConstBytes body);
 
 // The time that the token now has. Nothing if it is not of a kind that can be renewed.
 std::optional<std::chrono::seconds> parse_renewal_reply(long status, ConstBytes body);
+// The time that the token has left. Nothing if it never expires.
+std::optional<std::chrono::seconds> parse_token_reply(long status, ConstBytes body);
 
 } // namespace tde::vault

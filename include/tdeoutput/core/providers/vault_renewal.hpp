@@ -23,6 +23,7 @@ private:
     Deadline::Clock::time_point due_;
     std::chrono::seconds longest_lease_{};
     std::chrono::seconds next_pause_{1}; // after a failure
+    bool is_renewable_ = true;           // if not, we only watch it run out
     bool has_complained_ = false;
 };
 
