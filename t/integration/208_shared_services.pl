@@ -55,6 +55,7 @@ for my $provider (qw(vault kmip)) {
 
         set_key($other, 'main');
         set_key($maker, 'own');
+        like(destroy_key($other, 'main.tde_heap_shared'), qr/shows that "main" is shared/, 'the sign stays');
         like(destroy_key($maker, 'main'), qr/taken up by another/, 'nor can the maker');
         is_readable($other, 'and the second reads');
         is(destroy_key($maker, 'private'), '', 'control: a key of its own is destroyed');

@@ -8,12 +8,29 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view mark_prefix = "tde_heap_";
+constexpr std::string_view sign_suffix = ".tde_heap_shared";
 
 // A cluster that takes up another's key stores this beside it, and then not even its maker destroys
 // it. That needs no more rights than making a key does.
 std::string sharing_sign_of(std::string_view name)
 {
-    return std::string(name) + ".tde_heap_shared";
+    return std::string(name).append(sign_suffix);
+}
+
+// To its maker a sign looks like an unused key, but the key beside it depends on it.
+void refuse_if_shared(KeySource& source, std::string_view name)
+{
+    if (source.has(sharing_sign_of(name)))
+        throw Error(Cause::key_foreign,
+                    "Principal key " + in_quotes(name) +
+                        " was made by one cluster and taken up by another, as " +
+                        in_quotes(sharing_sign_of(name)) + " beside it shows.");
+    if (name.size() <= sign_suffix.size() || !name.ends_with(sign_suffix))
+        return;
+    if (const std::string_view key = name.substr(0, name.size() - sign_suffix.size());
+        source.has(key) && source.has(name))
+        throw Error(Cause::key_foreign, in_quotes(name) + " shows that " + in_quotes(key) +
+                                            " is shared, and keeps its maker from destroying it.");
 }
 
 class ProviderOverSource final : public KeyProvider {
@@ -42,11 +59,8 @@ public:
         check_principal_name(name);
         forget_namesakes(name); // a call that fails may still have destroyed the key
         const std::unique_ptr<KeySource> source = connect_(access_);
-        if (kind_.is_service && !kind_.keeps_keys && source->has(sharing_sign_of(name)))
-            throw Error(Cause::key_foreign,
-                        "Principal key " + in_quotes(name) +
-                            " was made by one cluster and taken up by another, as " +
-                            in_quotes(sharing_sign_of(name)) + " beside it shows.");
+        if (kind_.is_service && !kind_.keeps_keys)
+            refuse_if_shared(*source, name);
         const bool existed = source->destroy(name);
         forget_namesakes(name); // another process may have fetched it meanwhile
         return existed;
