@@ -122,7 +122,7 @@ void require_unneeded_name(const char* name)
 
 void require_unused_in(const pg::DatabaseEntry& database, const char* name)
 {
-    const Answer answer = keys::ask_whether_needed(database.oid, name);
+    const Answer answer = keys::ask_whether_in_use(database.oid, name);
     if (answer == Answer::no_worker)
         refuse(name, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "No background worker slot is free.",
                "Try again, or raise max_worker_processes.");

@@ -76,6 +76,27 @@ SQL
     is($other->safe_psql('restored', 'TABLE t'), 'row', 'and works');
 };
 
+subtest 'a key in use, under another name' => sub {
+    my $vault = $services{vault};
+    $maker->safe_psql('postgres', 'CREATE DATABASE tenant');
+    $maker->safe_psql('tenant', 'CREATE EXTENSION tde_heap CASCADE');
+
+    use_provider(kmip => $maker);
+    set_key($maker, 'current', 'tenant');
+    $services{kmip}->change_name(qw(current archived));
+    like(destroy_key($maker, 'archived', $_), qr/"tenant" needs it/, "stays when renamed in KMIP, asked in $_")
+      for qw(postgres tenant);
+    set_key($maker, 'later', 'tenant');
+    is(destroy_key($maker, 'archived'), '', 'control: until it is no longer in use');
+
+    use_provider(vault => $maker);
+    $maker->safe_psql('tenant', "SET tde_heap.vault_mount = 'postgres/data'; SELECT tde_heap.set_principal_key('deep')");
+    ok($vault->call(GET => 'postgres/data/data/deep'), 'a mount can be a path within a Vault engine');
+    like(destroy_key($maker, 'data/deep'), qr/"tenant" needs it/, 'and its key stays, by the name that Vault lists');
+    set_key($maker, 'later', 'tenant');
+    is(destroy_key($maker, 'data/deep'), '', 'control: until it is no longer in use');
+};
+
 subtest 'a promoted standby is the same cluster' => sub {
     my $standby = new_standby('standby', $maker);
     $maker->stop;

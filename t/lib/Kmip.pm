@@ -53,7 +53,7 @@ sub _python {
     my ($self, $body, @arguments) = @_;
     my $script = <<'PYTHON' . $body =~ s/^/    /gmr . "\nprint(json.dumps(result))\n";
 import json, os, sys
-from kmip.core.enums import CryptographicAlgorithm, RevocationReasonCode
+from kmip.core.enums import AttributeType, CryptographicAlgorithm, RevocationReasonCode
 from kmip.pie import client, exceptions, objects
 
 port, folder = sys.argv[1:]
@@ -108,6 +108,15 @@ PYTHON
 sub withdraw {
     my ($self, @arguments) = @_;
     return $self->_python('withdraw(*named(arguments[0]), arguments[1])', @arguments);
+}
+
+# change_name(name, new name)
+sub change_name {
+    my ($self, @arguments) = @_;
+    return $self->_python(<<'PYTHON', @arguments);
+name = kmip.attribute_factory.create_attribute(AttributeType.NAME, arguments[1], 0)
+kmip.modify_attribute(*named(arguments[0]), attribute=name)
+PYTHON
 }
 
 # A plain Destroy of the one key of that name. Returns the server's objection, if any.

@@ -12,6 +12,8 @@ enum class Answer : std::uint8_t { needed, not_needed, no_worker, failed };
 Answer ask_whether_needed(Oid database, const char* name);
 // The same, but a database that still gets its key of that name from elsewhere does not count.
 Answer ask_whether_lost(Oid database, const char* name);
+// As the first, but a database also counts if the provider has its key under that name too.
+Answer ask_whether_in_use(Oid database, const char* name);
 
 // In UTF-8, the name of the one that it uses. Null if there is none, or if it cannot be asked.
 const char* ask_for_needed_name(Oid database);

@@ -66,6 +66,11 @@ public:
         return existed;
     }
 
+    bool is_alias(std::string_view name, const KeyRecord& record) override
+    {
+        return kind_.is_service && connect_(access_)->is_alias(name, record);
+    }
+
     std::string take_up(std::string_view name) override
     {
         const std::uint64_t maker = key_named(name).maker;

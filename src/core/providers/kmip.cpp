@@ -72,6 +72,16 @@ public:
         return has_destroyed;
     }
 
+    // A key can be renamed or have several names, and a server may match them loosely.
+    bool is_alias(std::string_view name, const KeyRecord& record) override
+    {
+        std::optional<Error> ignored;
+        return std::ranges::any_of(client_.locate(name), [&](const std::string& identifier) {
+            return identifier == c_string_in(bytes_of(record.locator())) ||
+                   try_key(identifier, record, ignored);
+        });
+    }
+
     SourceKey key_named(std::string_view name) override
     {
         std::optional<Error> obstacle;

@@ -142,6 +142,13 @@ public:
         return true;
     }
 
+    // A mount may be a path within an engine, which the name can spell out instead.
+    bool is_alias(std::string_view name, const KeyRecord& record) override
+    {
+        const Version current = read(configured(), name);
+        return current.key && has_wrapped(*current.key, record);
+    }
+
     SourceKey key_named(std::string_view name) override
     {
         const Client client = configured();

@@ -31,6 +31,8 @@ public:
     // Removes the key for good. False if there is no such key. Throws Cause::key_foreign if another
     // cluster or program may need it.
     [[nodiscard]] virtual bool destroy(std::string_view name) = 0;
+    // Whether destroy() could take the record's principal key, although that has another name.
+    [[nodiscard]] virtual bool is_alias(std::string_view name, const KeyRecord& record) = 0;
 
     // Before a database's keys are wrapped under the name. If another cluster made that key, this
     // keeps it from destroying it, and returns a warning.

@@ -33,6 +33,12 @@ public:
     [[nodiscard]] virtual bool create(std::string_view name, const Secret& key) = 0;
     // False if there is none. A service throws Cause::key_foreign unless this cluster made it.
     [[nodiscard]] virtual bool destroy(std::string_view name) = 0;
+    // Whether the name leads to the key that wrapped the record. Only where one key can go by
+    // several names, and so be destroyed by any of them.
+    [[nodiscard]] virtual bool is_alias(std::string_view /*name*/, const KeyRecord& /*record*/)
+    {
+        return false;
+    }
 
     // For a database that is to take up the name. Throws unless the key is fit for that.
     [[nodiscard]] virtual SourceKey key_named(std::string_view name) = 0;
