@@ -54,7 +54,7 @@ bool use_copy(ConstBytes stored, Buffer buffer, const Use& use)
     for (bool is_first = true;; is_first = false) {
         LockBuffer(buffer, BUFFER_LOCK_SHARE);
         const bool is_new = is_first || memcmp(copy.data(), stored.data(), stored.size()) != 0;
-        std::ranges::copy(stored, copy.begin());
+        memcpy(copy.data(), stored.data(), stored.size());
         LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
         if (!is_new)
             return false;

@@ -60,7 +60,8 @@ public:
             value.capacity = 2 * size;
         }
         value.size += content.size();
-        std::ranges::copy(content, value.stored().data() + start);
+        // GCC 12 would make a loop over the bytes of std::ranges::copy.
+        std::copy_n(content.data(), content.size(), value.stored().data() + start);
         value.last_chunk = chunk;
         return true;
     }
