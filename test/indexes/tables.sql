@@ -1,6 +1,11 @@
 CREATE EXTENSION amcheck;
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2-kn', deterministic = false);
-CREATE TABLE t (id int PRIMARY KEY, few smallint, word text COLLATE caseless, amount numeric);
+SELECT count(*) > 0 AS has_icu FROM pg_collation WHERE collprovider = 'i' AND collname = 'und-x-icu' \gset
+\if :has_icu
+CREATE COLLATION words (provider = icu, locale = 'und-u-ks-level2-kn', deterministic = false);
+\else
+CREATE COLLATION words FROM "POSIX";
+\endif
+CREATE TABLE t (id int PRIMARY KEY, few smallint, word text COLLATE words, amount numeric);
 CREATE INDEX by_word ON t (word DESC NULLS LAST);
 CREATE INDEX by_few ON t (few, amount DESC) INCLUDE (id);
 CREATE INDEX by_expression ON t (length(word), id) WHERE few > 2;
