@@ -3,7 +3,7 @@
 
 # Each may include those before it.
 layers=(core/base core/crypto core/io core/formats core/providers pg horizon jobs keys sealed
-    indexes heap statistics decode erasure rekeying monitor pg_tde/core pg_tde)
+    policy indexes heap statistics decode erasure rekeying monitor pg_tde/core pg_tde)
 
 # rank_of PATH, below src/ or include/tdeoutput/. A file in no folder is above all.
 rank_of() {
@@ -33,7 +33,7 @@ layer_breaches() {
     [[ $path == pg/compat.hpp ]] || grep -HnE 'PG_(MAJOR)?VERSION_NUM' "$file" | sed 's|$|: belongs in pg/compat.hpp|'
     [[ $path == hooks.cpp ]] ||
         grep -HnE '\w_hook\b|Register((Sub)?Xact|ResourceRelease)Callback' "$file" |
-        grep -vE 'emit_log_hook|\.check_hook' | sed 's|$|: belongs in hooks.cpp|'
+        grep -vE 'emit_log_hook|\.(check|assign)_hook' | sed 's|$|: belongs in hooks.cpp|'
 }
 
 run_layers() {

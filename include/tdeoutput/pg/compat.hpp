@@ -142,6 +142,7 @@ inline bool has_locked_exclusively(Oid relation)
 }
 
 inline constexpr bool has_decoding_on_standbys = PG_VERSION_NUM >= 160000;
+inline constexpr bool has_methods_of_partitioned_tables = PG_VERSION_NUM >= 170000;
 
 #if PG_VERSION_NUM >= 160000
 inline constexpr auto backend_status_at = pgstat_get_local_beentry_by_index;
