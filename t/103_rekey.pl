@@ -164,7 +164,7 @@ SQL
     is_under_one_key('t', $key, 'a locked database holds up no other');
     $locker->quit;
     finish_rekeying($node, 'copy');
-    is(keys_on_pages($node, 'copy', 't'), active_key($node, 'db', 't'), 'a copy finishes by itself');
+    is(keys_on_pages($node, 'copy', 't'), active_key($node, 'copy', 't'), 'a copy finishes by itself');
     is($node->safe_psql('copy', $ROWS), $rows, 'and has the rows');
     $node->safe_psql('postgres', 'DROP DATABASE copy');
 };

@@ -1,9 +1,12 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 
+#include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/keys/store_indexes.hpp"
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/pages.hpp"
 
 namespace tde::keys {
 namespace {
@@ -25,6 +28,50 @@ void retire_if_former_key(Relation store, StoredKey key, Storage claimed)
         return;
     key.record.set_status(status_after(key.record.status(), KeyEvent::owner_is_gone));
     replace_key(store, key.position, key.record);
+}
+
+// On the table, beside the re-keying's lock.
+constexpr uint16 parting_lock_part = 0xFFF0;
+
+// The row stays if the transaction rolls back, and others see it at once.
+void freeze_row(Relation store, ItemPointerData position)
+{
+    const BlockNumber block = ItemPointerGetBlockNumber(&position);
+    pg::edit_page(store, block, nullptr, [&](Buffer, Page page) {
+        pg::for_each_tuple(store, block, page, [&](HeapTupleData& tuple) {
+            if (ItemPointerEquals(&tuple.t_self, &position))
+                HeapTupleHeaderSetXminFrozen(tuple.t_data);
+        });
+        return true;
+    });
+}
+
+// For a table whose key a copy of the database may share. The new key begins a re-keying, whose
+// worker supersedes the old one. It is no part of the transaction: other writers need it now, and
+// indexes keep the entries of one that rolls back.
+KeyId unshared_write_key(Relation table)
+{
+    const Storage storage = storage_of(pg::file_of(table));
+    Relation store = open_key_store(lock_to_add_keys);
+    LockDatabaseObject(RelationRelationId, RelationGetRelid(table), parting_lock_part,
+                       ExclusiveLock);
+    const std::span<StoredKey> known = read_principal_and_keys_of(store, storage);
+    const auto own = std::ranges::find_if(known, [](const StoredKey& key) {
+        return !is_principal(key) && key.record.status().takes_writes() &&
+               !is_shared(key.record.id());
+    });
+    const StoredKey key =
+        own != known.end() ? *own : add_key(store, known, table, storage, KeyState::starting);
+    if (own == known.end()) {
+        freeze_row(store, key.position);
+        jobs::request_worker();
+    }
+    UnlockDatabaseObject(RelationRelationId, RelationGetRelid(table), parting_lock_part,
+                         ExclusiveLock);
+    table_close(store, lock_to_add_keys);
+    KeyCache& cache = KeyCache::of_backend();
+    pg::run_core("could not remember a key", [&] { cache.remember(key); });
+    return key.record.id();
 }
 
 } // namespace
@@ -56,16 +103,16 @@ std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
                   KeyState state)
 {
-    Assert(state == KeyState::active || state == KeyState::queued);
+    Assert(state == KeyState::active || state == KeyState::queued || state == KeyState::starting);
     const auto found = std::ranges::find_if(known, is_principal);
     const KeyRecord principal =
         found != known.end() ? found->record : adopt_initial_principal_key(store);
 
+    const KeyId id = new_key_id(store);
     StoredKey key{};
     pg::run_core(psprintf("could not make a key for table \"%s\"", pg::qualified_name(table)), [&] {
-        key.record =
-            open_provider(principal.provider(), service_access())
-                ->wrap_like({random_key_id(), Secret::random(Gcm::key_size), storage}, principal);
+        key.record = open_provider(principal.provider(), service_access())
+                         ->wrap_like({id, Secret::random(Gcm::key_size), storage}, principal);
     });
     key.record.set_status({.state = state});
     key.position = insert_key(store, key.record);
@@ -90,6 +137,11 @@ void move_keys(Relation table, const pg::FileId& file)
     const Storage from = storage_of(pg::file_of(table));
     const Storage to = storage_of(file);
     Relation store = open_key_store(lock_to_add_keys);
+    // A write after the move would make a key for a file that may never be committed.
+    if (std::ranges::any_of(read_principal_and_keys_of(store, from), [](const StoredKey& key) {
+            return !is_principal(key) && is_shared(key.record.id());
+        }))
+        unshared_write_key(table);
     // A row may be this command's own, which only a later command can delete.
     CommandCounterIncrement();
     for (const StoredKey& key : read_principal_and_keys_of(store, to))
@@ -101,6 +153,23 @@ void move_keys(Relation table, const pg::FileId& file)
         }
     }
     table_close(store, NoLock);
+}
+
+bool withdraw_shared_keys(Relation store, Relation table, std::span<StoredKey> table_keys)
+{
+    bool has_any = false;
+    for (StoredKey& key : table_keys) {
+        const KeyStatus status = key.record.status();
+        if ((status.state != KeyState::queued && !status.is_being_introduced()) ||
+            !is_shared(key.record.id()))
+            continue;
+        if (!std::exchange(has_any, true))
+            unshared_write_key(table);
+        set_status(store, key,
+                   status_after(status_after(status, KeyEvent::rekeying_is_cancelled),
+                                KeyEvent::new_key_takes_writes));
+    }
+    return has_any;
 }
 
 constexpr pg::SharedArea write_keys_area{
@@ -127,7 +196,9 @@ KeyId current_key(Relation table)
     if (const auto* known = static_cast<const RememberedKey*>(table->rd_amcache);
         known != nullptr && known->file == file && known->epoch == epoch)
         return known->id;
-    const KeyId id = cache.key_of(storage_of(file), table);
+    KeyId id = cache.key_of(storage_of(file), table);
+    if (is_shared(id))
+        id = unshared_write_key(table);
     if (table->rd_amcache == nullptr)
         table->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(RememberedKey));
     *static_cast<RememberedKey*>(table->rd_amcache) = {file, epoch, id};

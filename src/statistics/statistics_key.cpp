@@ -1,7 +1,9 @@
 #include "tdeoutput/statistics/statistics_key.hpp"
 
+#include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
 namespace tde::statistics {
@@ -15,15 +17,22 @@ std::span<keys::StoredKey> read_principal_and_keys(Oid table)
     return known;
 }
 
-std::optional<keys::StoredKey> find_key(Oid table)
+std::optional<keys::StoredKey> find_unshared_key(Oid table)
 {
     const auto known = read_principal_and_keys(table);
-    const auto found = std::ranges::find_if_not(known, keys::is_principal);
+    const auto found = std::ranges::find_if(known, [](const keys::StoredKey& key) {
+        return !keys::is_principal(key) && !keys::is_shared(key.record.id());
+    });
     return found != known.end() ? std::optional(*found) : std::nullopt;
 }
 
 keys::StoredKey make_key(Relation table)
 {
+    // A copy of the database shares that key. A worker reseals what this command leaves under it.
+    if (has_key(RelationGetRelid(table))) {
+        supersede_key(RelationGetRelid(table));
+        jobs::request_worker_after(jobs::Outcome::any);
+    }
     const Storage owner = statistics_of(RelationGetRelid(table));
     Relation store = keys::open_key_store(keys::lock_to_add_keys);
     const keys::StoredKey key = keys::add_key(store, keys::read_principal_and_keys_of(store, owner),
@@ -49,7 +58,7 @@ KeyId key_for(Relation table)
     keys::KeyCache& cache = keys::KeyCache::of_backend();
     if (RelationUsesLocalBuffers(table))
         return cache.temporary_key();
-    const std::optional<keys::StoredKey> found = find_key(RelationGetRelid(table));
+    const std::optional<keys::StoredKey> found = find_unshared_key(RelationGetRelid(table));
     const keys::StoredKey key = found ? *found : make_key(table);
     pg::run_core("could not remember a key", [&] { cache.remember(key); });
     return key.record.id();
@@ -57,7 +66,7 @@ KeyId key_for(Relation table)
 
 bool has_key(Oid table)
 {
-    return find_key(table).has_value();
+    return !std::ranges::all_of(read_principal_and_keys(table), keys::is_principal);
 }
 
 bool retire_key(Oid table)

@@ -6,7 +6,9 @@
 
 namespace tde::keys {
 
-// In the database's encoding. Null removes it.
+// In the database's encoding. Null stands for none.
+const char* dumped_name_of(Oid database);
+void set_dumped_name_of(Oid database, const char* name);
 void set_dumped_name(const char* name);
 
 // CREATE DATABASE copies the keys, and no settings.

@@ -23,6 +23,10 @@ std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
                   KeyState state);
 
+// Takes the keys that a copy of the database shares out of the table's re-keying, which begins anew
+// with another. False if it has none. The caller holds the re-keying's locks.
+bool withdraw_shared_keys(Relation store, Relation table, std::span<StoredKey> table_keys);
+
 extern const pg::SharedArea write_keys_area;
 // Makes every writer look for its table's key again.
 void announce_new_write_key();
