@@ -7,6 +7,7 @@
 #include "tdeoutput/indexes/of_table.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/preload.hpp"
+#include "tdeoutput/policy/spills.hpp"
 
 extern "C" {
 #include "commands/vacuum.h"
@@ -23,6 +24,7 @@ const TupleTableSlotOps* slot_callbacks(Relation relation)
     if (!IsBinaryUpgrade)
         pg::require_preloaded();
     indexes::require_protected_indexes(relation);
+    policy::note_use_of_encrypted_table();
     return plain_heap().slot_callbacks(relation);
 }
 

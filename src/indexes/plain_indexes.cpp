@@ -2,6 +2,8 @@
 
 #include "tdeoutput/indexes/routine.hpp"
 #include "tdeoutput/keys/encrypted_tables.hpp"
+#include "tdeoutput/policy/plain_data.hpp"
+#include "tdeoutput/policy/requirement.hpp"
 
 extern "C" {
 #include "catalog/pg_am.h"
@@ -70,8 +72,11 @@ void refuse_unless_sealed(Relation index)
                    get_rel_name(index->rd_index->indrelid)),
             errdetail("Its access method is %s, and only B-tree indexes are sealed.",
                       get_am_name(index->rd_rel->relam)),
-            errhint("Use a B-tree. If those values are not secret, a superuser can set "
-                    "tde_heap.allow_plain_indexes."));
+            policy::is_encryption_required()
+                ? errhint("Use a B-tree. While tde_heap.require_encryption is on, "
+                          "tde_heap.allow_plain_indexes has no effect.")
+                : errhint("Use a B-tree. If those values are not secret, a superuser can set "
+                          "tde_heap.allow_plain_indexes."));
 }
 
 // pg_repack names each copy after the OID of its original, and its copy of a table likewise.
@@ -115,9 +120,12 @@ void examine_new_index(Oid index_oid, bool is_internal)
 {
     CommandCounterIncrement(); // as the server is about to
     Relation index = index_open(index_oid, NoLock);
-    if (keys::is_tde_heap_table(index->rd_index->indrelid) && !is_repacked_copy(index) &&
-        !(is_internal && replaces_dropped_index(index)))
-        refuse_unless_sealed(index);
+    if (!is_internal || !replaces_dropped_index(index)) {
+        if (!keys::is_tde_heap_table(index->rd_index->indrelid))
+            policy::refuse_index_of_plain_table(index);
+        else if (!pg::is_btree(index) && !is_repacked_copy(index))
+            refuse_unless_sealed(index);
+    }
     index_close(index, NoLock);
 }
 
@@ -178,7 +186,10 @@ void note_dropped_index(Oid relation)
 
 void refuse_new_plain_indexes(Oid relation, bool is_internal)
 {
-    if (allows_plain_indexes || IsBinaryUpgrade)
+    if (IsBinaryUpgrade)
+        return;
+    const bool is_required = policy::is_encryption_required();
+    if (allows_plain_indexes && !is_required)
         return;
     Relation created = RelationIdGetRelation(relation);
     if (created == nullptr)
@@ -187,7 +198,8 @@ void refuse_new_plain_indexes(Oid relation, bool is_internal)
     memcpy(&row, created->rd_rel, CLASS_TUPLE_SIZE);
     RelationClose(created);
 
-    if (row.relkind == RELKIND_INDEX && row.relam != BTREE_AM_OID && !command.is_reindex)
+    if (row.relkind == RELKIND_INDEX && !command.is_reindex && !IsToastClass(&row) &&
+        (row.relam != BTREE_AM_OID || is_required))
         examine_new_index(relation, is_internal);
     else if (OidIsValid(row.relrewrite) && keys::is_tde_heap_table(row) &&
              !keys::is_tde_heap_table(row.relrewrite))

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/core/crypto/secret.hpp"
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/policy/spills.hpp"
 
 namespace tde::indexes {
 namespace {
@@ -30,13 +31,17 @@ RunFile::RunFile()
 
 void RunFile::close()
 {
-    BufFileClose(file_);
+    const auto flush_and_close = [&] { BufFileClose(file_); };
+    policy::spill_sealed(pg::RunCommand(&flush_and_close));
 }
 
 void RunFile::seek(int64 block)
 {
-    if (BufFileSeekBlock(file_, block * static_cast<int64>(block_size / BLCKSZ)) != 0)
-        ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in a sort's file"));
+    const auto flush_and_seek = [&] {
+        if (BufFileSeekBlock(file_, block * static_cast<int64>(block_size / BLCKSZ)) != 0)
+            ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in a sort's file"));
+    };
+    policy::spill_sealed(pg::RunCommand(&flush_and_seek));
 }
 
 void RunFile::write_block()
@@ -44,15 +49,19 @@ void RunFile::write_block()
     pg::run_core("could not encrypt a sort's file",
                  [&] { cipher_->seal(nonce_of(block_count_), {}, {block_, capacity}, block_); });
     seek(block_count_++);
-    BufFileWrite(file_, block_, block_size);
+    const auto write = [&] { BufFileWrite(file_, block_, block_size); };
+    policy::spill_sealed(pg::RunCommand(&write));
     used_ = 0;
 }
 
 void RunFile::read_block(int64 number, std::uint8_t* out)
 {
     seek(number);
+    std::size_t size = 0;
+    const auto flush_and_read = [&] { size = BufFileRead(file_, out, block_size); };
+    policy::spill_sealed(pg::RunCommand(&flush_and_read));
     bool is_authentic = false;
-    if (BufFileRead(file_, out, block_size) == block_size)
+    if (size == block_size)
         pg::run_core("could not decrypt a sort's file", [&] {
             is_authentic = cipher_->open(nonce_of(number), {}, {out, block_size}, out);
         });

@@ -53,4 +53,13 @@ is(sql('SELECT count(*), count(DISTINCT tableoid), (SELECT count(*) FROM events_
     '51|6|0', 'and have the rows');
 like("@{ $slot->lines }", qr/events_p50: INSERT: id\[integer\]:51 note\[text\]:'from a job'/, 'the slot decodes it all');
 
+sql(<<'SQL');
+SET default_table_access_method = heap;
+INSERT INTO events VALUES (69, 'later');
+SELECT partman.partition_data_id('public.events');
+SELECT partman.run_maintenance();
+SQL
+is(sql("SELECT count(*) FROM pg_class WHERE relname ~ '^events_p[67]0\$'"), 2, 'with heap as the default, maintenance makes partitions');
+is(methods_of('relispartition'), 'tde_heap', 'that follow their siblings');
+
 done_testing();
