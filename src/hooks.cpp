@@ -24,8 +24,14 @@
 #include "tdeoutput/keys/guard.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
+#include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/keys/store_truncation.hpp"
 #include "tdeoutput/pg/preload.hpp"
+#include "tdeoutput/policy/new_tables.hpp"
+#include "tdeoutput/policy/parent_marks.hpp"
+#include "tdeoutput/policy/plain_data.hpp"
+#include "tdeoutput/policy/requirement.hpp"
+#include "tdeoutput/policy/spills.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/statistics/due.hpp"
 #include "tdeoutput/statistics/plain_past.hpp"
@@ -52,6 +58,7 @@ planner_hook_type next_planner = nullptr;
 get_relation_info_hook_type next_relation_info = nullptr;
 get_relation_stats_hook_type next_relation_stats = nullptr;
 get_index_stats_hook_type next_index_stats = nullptr;
+emit_log_hook_type next_report = nullptr;
 
 constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
                            &decode::stats_area, &keys::truncation_area};
@@ -63,6 +70,10 @@ constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_ar
 constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
     keys::guard_key_store,
     keys::name_key_of_template_copy,
+    keys::part_template_copies,
+    policy::spread_requirement,
+    policy::mark_parent_like_encrypted_table,
+    policy::refuse_new_uses_of_plain_tables,
     heap::guard_work_tables,
     heap::keep_extension_tables_plain,
     erasure::prepare_command,
@@ -115,6 +126,7 @@ void on_utility(PlannedStmt* plan, const char* query, bool is_read_only_tree,
                 ProcessUtilityContext context, ParamListInfo parameters,
                 QueryEnvironment* environment, DestReceiver* receiver, QueryCompletion* completion)
 {
+    plan = policy::with_chosen_method(plan);
     const auto run = [&] {
         next_utility(plan, query, is_read_only_tree, context, parameters, environment, receiver,
                      completion);
@@ -129,11 +141,16 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
         next_object_access(event, catalog, object, part, details);
     if (event == OAT_FUNCTION_EXECUTE)
         statistics::refuse_direct_restore(object);
+    policy::refuse_large_objects(event, catalog, object);
+    if (part == 0)
+        policy::watch_leaving_partitions(event, catalog, object, details);
     if (catalog != RelationRelationId || part != 0)
         return;
-    if (event == OAT_POST_CREATE)
+    if (event == OAT_POST_CREATE) {
+        policy::refuse_plain_table(object);
         indexes::refuse_new_plain_indexes(
             object, static_cast<const ObjectAccessPostCreate*>(details)->is_internal);
+    }
     if (event == OAT_POST_ALTER || event == OAT_DROP)
         heap::settle_writes(object);
     if (event == OAT_DROP) {
@@ -187,12 +204,20 @@ bool on_index_stats(PlannerInfo* root, Oid index, AttrNumber column, VariableSta
            statistics::find_for_index(root, index, column, *result);
 }
 
+void on_report(ErrorData* error)
+{
+    policy::explain_refused_spill(*error);
+    if (next_report != nullptr)
+        next_report(error);
+}
+
 void on_transaction(XactEvent event, void* /*argument*/)
 {
     statistics::forget_due_tables(event);
     statistics::watch_catalog_rewrites(event);
     jobs::send_requests(event);
     heap::refuse_direct_writes(event);
+    policy::settle_spills(event);
     if (!pg::is_preloaded)
         return;
     if (event == XACT_EVENT_PRE_COMMIT)
@@ -256,12 +281,14 @@ void install_session_hooks()
     next_relation_info = std::exchange(get_relation_info_hook, on_relation_info);
     next_relation_stats = std::exchange(get_relation_stats_hook, on_relation_stats);
     next_index_stats = std::exchange(get_index_stats_hook, on_index_stats);
+    next_report = std::exchange(emit_log_hook, on_report);
     heap::statistics_events = {statistics::note_analysis, statistics::forget_values};
     RegisterXactCallback(on_transaction, nullptr);
     RegisterSubXactCallback(on_subtransaction, nullptr);
     if (pg::is_preloaded)
         RegisterResourceReleaseCallback(on_resource_release, nullptr);
     heap::accept_missing_default_method();
+    policy::take_over_spill_limit();
 }
 
 } // namespace tde

@@ -9,11 +9,14 @@
 #include "tdeoutput/horizon/standbys.hpp"
 #include "tdeoutput/indexes/plain_indexes.hpp"
 #include "tdeoutput/keys/providers.hpp"
+#include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/keys/store_jobs.hpp"
 #include "tdeoutput/keys/token_chore.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/pg_tde/plug_in.hpp"
+#include "tdeoutput/policy/requirement.hpp"
+#include "tdeoutput/policy/spills.hpp"
 #include "tdeoutput/rekeying/job.hpp"
 #include "tdeoutput/statistics/rekeying.hpp"
 
@@ -49,6 +52,9 @@ void define_settings()
                                GUC_DISALLOW_IN_FILE, nullptr, nullptr, nullptr);
     horizon::define_settings();
     keys::define_settings();
+    keys::define_key_prefix();
+    policy::define_requirement();
+    policy::define_spill_setting();
     indexes::define_settings();
     decode::settings::define();
     erasure::define_settings();
