@@ -1,5 +1,6 @@
 #include "tdeoutput/hooks.hpp"
 
+#include "tdeoutput/audit/standby_keys.hpp"
 #include "tdeoutput/decode/capture/intercept.hpp"
 #include "tdeoutput/decode/handler_lock.hpp"
 #include "tdeoutput/decode/row_format.hpp"
@@ -22,6 +23,7 @@
 #include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/keys/forgetting.hpp"
 #include "tdeoutput/keys/guard.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/keys/shared_with_copies.hpp"
@@ -64,7 +66,8 @@ constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &
                            &decode::stats_area, &keys::truncation_area};
 // The server's spare memory has no room for these.
 constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area,
-                                     &keys::forgetting_area};
+                                     &keys::forgetting_area, &audit::questions_area,
+                                     &audit::answers_area};
 
 // The outermost first. A command that the first skips takes no lock.
 constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
@@ -156,6 +159,7 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
     if (event == OAT_DROP) {
         indexes::note_dropped_index(object);
         keys::guard_key_store_drop(object);
+        keys::record_drop(object);
     }
 }
 
@@ -218,6 +222,7 @@ void on_transaction(XactEvent event, void* /*argument*/)
     jobs::send_requests(event);
     heap::refuse_direct_writes(event);
     policy::settle_spills(event);
+    keys::write_history(event);
     if (!pg::is_preloaded)
         return;
     if (event == XACT_EVENT_PRE_COMMIT)
@@ -235,6 +240,7 @@ void on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId
         return;
     jobs::note_rolled_back_savepoint();
     heap::forget_writes_since(id);
+    keys::forget_history_since(id);
     heap::watch_files_of_rolled_back_savepoint();
 }
 
@@ -264,6 +270,7 @@ void install_startup_hooks()
     next_shmem_startup = std::exchange(shmem_startup_hook, on_shmem_startup);
     if (!IsBinaryUpgrade) {
         horizon::listen_for_siblings();
+        audit::listen_for_questions();
         keys::guard_replayed_truncations();
         jobs::register_launcher();
     }

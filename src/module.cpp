@@ -1,5 +1,7 @@
 // What the server calls when it loads the library.
 
+#include "tdeoutput/audit/retention.hpp"
+#include "tdeoutput/audit/standby_keys.hpp"
 #include "tdeoutput/decode/row_format.hpp"
 #include "tdeoutput/decode/send/publications.hpp"
 #include "tdeoutput/decode/settings.hpp"
@@ -39,6 +41,7 @@ void register_parts()
     jobs::add(erasure::job);
     jobs::add(rekeying::job);
     jobs::add(statistics::rekeying_job);
+    jobs::add(audit::retention_job);
     jobs::add(erasure::trash_chore);
     jobs::add(keys::token_chore);
     pg_tde::plug_in();
@@ -59,6 +62,7 @@ void define_settings()
     decode::settings::define();
     erasure::define_settings();
     rekeying::define_settings();
+    audit::define_settings();
     pg_tde::define_settings();
     MarkGUCPrefixReserved("tdeoutput");
     MarkGUCPrefixReserved("tde_heap");

@@ -70,6 +70,7 @@ SQL
     $old->safe_psql('postgres', "SELECT tde_heap.rekey('documents')");
     wait_until($old, 'postgres', 'SELECT blocks_done > 0 FROM tde_heap.rekey_progress');
     my ($rows, $old_keys) = (contents($old, 'postgres'), $old->safe_psql('postgres', $keys));
+    my $history = $old->safe_psql('postgres', 'TABLE tde_heap.key_history');
     $old->stop;
 
     upgrade($old, $new, \@mode) or return;
@@ -77,6 +78,7 @@ SQL
     is(contents($new, 'postgres'), $rows, 'the rows are there');
     is($new->safe_psql('postgres', 'TABLE unlogged'), 'kept', 'unlogged ones too');
     is($new->safe_psql('postgres', $keys), $old_keys, 'under the same keys');
+    like($new->safe_psql('postgres', 'TABLE tde_heap.key_history'), qr/\A(?=.*rotated)\Q$history\E/s, 'with their history');
     finish_rekeying($new, 'postgres');
     ok(is_erased($new, 'postgres'), 'a re-keying that was under way is finished');
     is($new->safe_psql('postgres', <<'SQL'), 'public.hashed public.old_btree|4', 'indexes are whole, and sealed as before');

@@ -40,7 +40,8 @@ fails_like($node, 'db', "SET SESSION AUTHORIZATION alice; $_", qr/42501/, "the o
   'SHOW tde_heap.keyring_file', 'SET tde_heap.initial_principal_key = main';
 is($node->safe_psql('db', <<'SQL'), 't|restore_attribute_stats|0', 'only a stand-in is open to all, and none trusts search_path');
 SELECT count(*) > 10, string_agg(proname, ' ') FILTER (WHERE has_function_privilege('public', p.oid, 'EXECUTE')),
-       count(*) FILTER (WHERE lanname <> 'c' AND proconfig IS DISTINCT FROM '{"search_path=pg_catalog, pg_temp"}')
+       count(*) FILTER (WHERE lanname <> 'c' AND proconfig[1] IS DISTINCT FROM 'search_path=pg_catalog, pg_temp'
+           AND NOT (prokind = 'p' AND prosrc ~ '\nBEGIN\s+SET LOCAL search_path = pg_catalog, pg_temp;'))
     FROM pg_proc p JOIN pg_language l ON l.oid = prolang
     WHERE pronamespace IN ('tde_heap'::regnamespace, 'tdeoutput'::regnamespace)
 SQL

@@ -46,7 +46,8 @@ $node->safe_psql('fresh', "$defaults CREATE EXTENSION tde_heap CASCADE; $grants"
 $node->safe_psql('old', "$defaults $install_old $grants" =~ s/(FROM pg_monitor)/$1 CASCADE/r);
 
 my $model = privileges('model');
-is( join(' ', $model =~ /^(\w+)\|pg_monitor\|/mg), 'check keys rekeyings slot_stats stats stored_keys',
+is( join(' ', $model =~ /^(\w+)\|pg_monitor\|/mg),
+    'check coverage covered_objects key_history keys principal_keys_needed recorded_events rekeyings slot_stats stats stored_keys',
     'pg_monitor may watch');
 is(join(' ', $model =~ /^(\w+)\|-\|(\w+)/mg), 'restore_attribute_stats EXECUTE tde_heap USAGE tdeoutput USAGE',
     "and all may name our objects, and call what stands in for a function of the server's");

@@ -6,6 +6,7 @@
 #include "tdeoutput/pg/preload.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 extern "C" {
 #include "catalog/pg_language.h"
@@ -133,6 +134,25 @@ void refuse_unwrapped_check()
 {
     if (!pg::is_preloaded && dlsym(RTLD_DEFAULT, "bt_index_check") != nullptr)
         pg::require_preloaded();
+}
+
+void run_amcheck(Relation index, Comparison comparison)
+{
+    static bool has_warned = false;
+    const char* library = psprintf("%s/amcheck" DLSUFFIX, pkglib_path);
+    if (access(library, F_OK) != 0) {
+        if (!std::exchange(has_warned, true))
+            ereport(WARNING, errmsg("the order and completeness of indexes are not checked"),
+                    errhint("Install the server's contrib module amcheck."));
+        return;
+    }
+    const auto checker = reinterpret_cast<PGFunction>(
+        load_external_function(library, "bt_index_check", true, nullptr));
+    auto* call = static_cast<FunctionCallInfo>(palloc0(SizeForFunctionCallInfo(2)));
+    call->nargs = 2;
+    call->args[0].value = ObjectIdGetDatum(RelationGetRelid(index));
+    call->args[1].value = BoolGetDatum(comparison == Comparison::with_table);
+    run_disguised(checker, call, index, Depth::siblings);
 }
 
 // amcheck has read the whole index by now.

@@ -141,16 +141,21 @@ std::size_t IndexKeys::try_keys(int column, ConstBytes sealed, std::uint8_t* out
     return size;
 }
 
+std::size_t IndexKeys::try_open(int column, ConstBytes sealed, std::uint8_t* out)
+{
+    if (sealed.size() > pg::max_btree_entry_size) [[unlikely]]
+        return 0;
+    if (const std::size_t size = try_keys(column, sealed, out)) [[likely]]
+        return size;
+    // A re-keying may have begun. The label's writers lock no other page, so we may hold one.
+    load_again();
+    return try_keys(column, sealed, out);
+}
+
 std::size_t IndexKeys::open(int column, ConstBytes sealed, std::uint8_t* out)
 {
-    if (sealed.size() <= pg::max_btree_entry_size) [[likely]] {
-        if (const std::size_t size = try_keys(column, sealed, out)) [[likely]]
-            return size;
-        // A re-keying may have begun. The label's writers lock no other page, so we may hold one.
-        load_again();
-        if (const std::size_t size = try_keys(column, sealed, out))
-            return size;
-    }
+    if (const std::size_t size = try_open(column, sealed, out)) [[likely]]
+        return size;
     if (std::ranges::any_of(keys_, [](const auto& key) { return key->columns.empty(); }))
         ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
                 errmsg("index \"%s\" has been re-keyed during a scan, and its old key is gone",

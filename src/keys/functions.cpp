@@ -3,6 +3,7 @@
 #include "tdeoutput/horizon/own_horizon.hpp"
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/guard.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/result_set.hpp"
@@ -58,7 +59,7 @@ Datum tde_heap_stored_keys(PG_FUNCTION_ARGS)
         const bool is_retired = !OidIsValid(table);
         const char* name = pnstrdup(record.principal_name().data(), record.principal_name().size());
         result.add(
-            {CStringGetTextDatum(psprintf("%016llx", static_cast<unsigned long long>(record.id()))),
+            {CStringGetTextDatum(keys::key_id_as_text(record.id())),
              is_retired ? std::nullopt : std::optional(ObjectIdGetDatum(table)),
              CStringGetTextDatum(is_retired ? "retired" : name_of(record.status().state)),
              pg::text_or_null(is_retired ? holders_of_retired(record) : "table"),

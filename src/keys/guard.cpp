@@ -2,6 +2,7 @@
 
 #include "tdeoutput/keys/dumped_name.hpp"
 #include "tdeoutput/keys/encrypted_tables.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 
@@ -74,10 +75,9 @@ bool may_alter_store(const Node* statement)
     }
 }
 
-// InvalidOid if there is no key store under its proper name.
-Oid file_of_key_store()
+Oid file_of(Oid relation)
 {
-    return pg::class_field(key_store_oid(), &FormData_pg_class::relfilenode);
+    return pg::class_field(relation, &FormData_pg_class::relfilenode);
 }
 
 } // namespace
@@ -88,7 +88,8 @@ bool refreshes_store(const Node* statement)
         return false;
     const Oid store = key_store_oid();
     const RangeVar* view = reinterpret_cast<const RefreshMatViewStmt*>(statement)->relation;
-    return OidIsValid(store) && RangeVarGetRelid(view, NoLock, true) == store;
+    const Oid target = OidIsValid(store) ? RangeVarGetRelid(view, NoLock, true) : InvalidOid;
+    return OidIsValid(target) && (target == store || target == history_oid());
 }
 
 // The server has locked the store by now, and so has waited for those who were making tables.
@@ -120,16 +121,21 @@ void guard_key_store(Node* statement, pg::RunCommand run)
     }
     if (IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt))
         start_of_latest_drop = GetCurrentCommandId(false);
-    const Oid file = may_alter_store(statement) ? file_of_key_store() : InvalidOid;
+    const Oid file = may_alter_store(statement) ? file_of(key_store_oid()) : InvalidOid;
+    const Oid history_file = OidIsValid(file) ? file_of(history_oid()) : InvalidOid;
 
     run();
     if (!OidIsValid(file))
         return;
     CommandCounterIncrement();
-    if (file_of_key_store() != file)
+    if (file_of(key_store_oid()) != file)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("cannot move, rename or rewrite tde_heap.key_store"),
                 errdetail("It holds the keys of this database's encrypted tables."));
+    if (OidIsValid(history_file) && file_of(history_oid()) != history_file)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot move, rename or rewrite tde_heap.key_events"),
+                errdetail("It holds the history of this database's keys."));
 }
 
 } // namespace tde::keys

@@ -1,6 +1,7 @@
 #include "tdeoutput/keys/key_store.hpp"
 
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/own_relations.hpp"
 #include "tdeoutput/keys/store_indexes.hpp"
 #include "tdeoutput/keys/store_rows.hpp"
 #include "tdeoutput/keys/store_truncation.hpp"
@@ -8,13 +9,6 @@
 #include "tdeoutput/pg/dropped_files.hpp"
 #include "tdeoutput/pg/pages.hpp"
 #include "tdeoutput/pg/rows.hpp"
-
-extern "C" {
-#include "catalog/dependency.h"
-#include "commands/extension.h"
-#include "replication/origin.h"
-#include "storage/ipc.h"
-}
 
 namespace tde::keys {
 namespace {
@@ -25,25 +19,6 @@ KeyRecord parse_pinned_row(HeapTuple tuple, Buffer buffer)
     const KeyRecord record = parse_row(tuple);
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     return record;
-}
-
-void restore_origin(int /*code*/, Datum origin)
-{
-    replorigin_session_origin = DatumGetUInt16(origin);
-}
-
-// An abort must not find our origin set, not even that of a process that is ending.
-template <typename Write>
-void write_unseen_by_plugins(const Write& write)
-{
-    const Datum origin = UInt16GetDatum(replorigin_session_origin);
-    PG_ENSURE_ERROR_CLEANUP(restore_origin, origin);
-    {
-        replorigin_session_origin = key_store_origin;
-        write();
-    }
-    PG_END_ENSURE_ERROR_CLEANUP(restore_origin, origin);
-    restore_origin(0, origin);
 }
 
 Oid relation_with_store_name()
@@ -65,12 +40,7 @@ Oid require_store(Oid store)
 
 Oid key_store_oid()
 {
-    const Oid store = relation_with_store_name();
-    // Without the extension, anyone may own those names.
-    const Oid extension =
-        OidIsValid(store) ? getExtensionOfObject(RelationRelationId, store) : InvalidOid;
-    return OidIsValid(extension) && extension == get_extension_oid("tde_heap", true) ? store
-                                                                                     : InvalidOid;
+    return own_relation("key_store");
 }
 
 Relation open_key_store(LOCKMODE lock)
@@ -183,10 +153,7 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
     bool is_null = false;
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(store), &value, &is_null);
     Assert(tuple->t_len <= TOAST_TUPLE_THRESHOLD); // readers of pages undo no compression
-    // No plugin can see this row, even on a server that has not loaded us.
-    write_unseen_by_plugins([&] {
-        heap_insert(store, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, nullptr);
-    });
+    insert_unseen(store, tuple, GetCurrentCommandId(true));
     const ItemPointerData position = tuple->t_self;
     add_to_indexes(store, record, position);
     heap_freetuple(tuple);
@@ -197,7 +164,7 @@ ItemPointerData insert_key(Relation store, const KeyRecord& record)
 
 void delete_key(Relation store, ItemPointerData position)
 {
-    write_unseen_by_plugins([&] { simple_heap_delete(store, &position); });
+    delete_unseen(store, position);
 }
 
 // Not an update, which cannot be kept from logical decoding.

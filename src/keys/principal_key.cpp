@@ -3,6 +3,7 @@
 #include "tdeoutput/core/io/files.hpp"
 #include "tdeoutput/core/providers/used_names.hpp"
 #include "tdeoutput/keys/dumped_name.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/errors.hpp"
 #include "tdeoutput/pg/locks.hpp"
@@ -128,6 +129,8 @@ bool create_principal_key(const char* name, NameCheck check_new_name)
     }
     UnlockSharedObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);
     if (is_new)
+        record_principal_key(PrincipalEvent::created, kind.type, utf8_name);
+    if (is_new)
         ereport(
             NOTICE, errmsg("made principal key \"%s\"", name),
             kind.is_service
@@ -159,8 +162,11 @@ void set_principal_key(const char* name, NameCheck check_new_name)
         CHECK_FOR_INTERRUPTS();
         replace_key(store, key.position, key.record);
     }
-    if (std::ranges::none_of(keys, is_principal))
+    const bool is_first = std::ranges::none_of(keys, is_principal);
+    if (is_first)
         insert_key(store, principal);
+    record_principal_key(is_first ? PrincipalEvent::set : PrincipalEvent::rotated,
+                         principal.provider(), principal.principal_name());
     note_use(principal.provider(), principal.principal_name());
     set_dumped_name(name);
     table_close(store, NoLock);
@@ -203,6 +209,7 @@ KeyRecord adopt_initial_principal_key(Relation store)
     set_dumped_name(name);
     const KeyRecord principal = rewrap({}, name, "could not set the database's principal key");
     insert_key(store, principal);
+    record_principal_key(PrincipalEvent::set, principal.provider(), principal.principal_name());
     note_use(principal.provider(), principal.principal_name());
     return principal;
 }

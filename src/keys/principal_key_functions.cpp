@@ -1,6 +1,7 @@
 // The SQL functions that make, set and destroy principal keys. All databases share a provider.
 
 #include "tdeoutput/core/providers/used_names.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/key_users.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
@@ -137,6 +138,14 @@ void require_unused_in(const pg::DatabaseEntry& database, const char* name)
                "The server's log has the cause.");
 }
 
+// The history's row for an earlier call takes a transaction id, but no command id.
+bool has_changed_rows()
+{
+    CommandCounterIncrement();
+    return TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
+           GetCurrentCommandId(false) != FirstCommandId;
+}
+
 // Meanwhile a template may be copied and then rotated, so the list is read until nothing is new.
 void require_unused(const char* name)
 {
@@ -182,7 +191,7 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
     const std::string_view utf8_name = keys::in_utf8(name);
     constexpr const char* what = "could not destroy a principal key";
     pg::run_core(what, [&] { check_principal_name(utf8_name); });
-    if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+    if (has_changed_rows())
         refuse(name, ERRCODE_ACTIVE_SQL_TRANSACTION,
                "This transaction has written, and may yet roll back.", "Commit first.");
     if (!keys::try_reserve_principal_key(name))
@@ -208,5 +217,7 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
                 errhint("Set tde_heap.key_provider to the provider that has it."));
     ereport(LOG, errmsg("principal key \"%s\" was destroyed by user \"%s\"", name,
                         GetUserNameFromId(GetUserId(), false)));
+    keys::record_principal_key(keys::PrincipalEvent::destroyed, keys::provider_for_new_keys().type,
+                               utf8_name);
     PG_RETURN_VOID();
 }

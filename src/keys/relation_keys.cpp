@@ -1,6 +1,7 @@
 #include "tdeoutput/keys/relation_keys.hpp"
 
 #include "tdeoutput/jobs/requests.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/shared_with_copies.hpp"
@@ -116,6 +117,7 @@ StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation tab
     });
     key.record.set_status({.state = state});
     key.position = insert_key(store, key.record);
+    record_new_key(table, key.record);
     return key;
 }
 

@@ -1,5 +1,6 @@
 #include "tdeoutput/keys/retirement.hpp"
 
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/memory.hpp"
 
@@ -83,6 +84,9 @@ Erasure erase_retired_keys(Relation store)
     for (StoredKey& key : inventory.keys()) {
         if (OidIsValid(inventory.table_of(key.record)))
             continue;
+        if (const KeyStatus status = key.record.status();
+            status.state != KeyState::retired || status.next_xid == 0)
+            record_retirement(key.record); // a worker has not seen it so
         const horizon::WideXid until = needed_until(key.record);
         if (horizon >= until || key.record.is_erased()) {
             ids[count++] = key.record.id();
@@ -98,6 +102,9 @@ Erasure erase_retired_keys(Relation store)
     // In this order, a key is listed until its bytes are gone.
     std::sort(ids, ids + count);
     scrub_store(store, {ids, count});
+    for (const StoredKey& key : inventory.keys())
+        if (std::binary_search(ids, ids + count, key.record.id()))
+            record_erasure(key.record);
     leave_tombstones(store, {ids, count});
     UnregisterSnapshot(snapshot); // heap asserts that a writer has one
     return {count, awaited};

@@ -1,10 +1,10 @@
 #include "tdeoutput/keys/store_upkeep.hpp"
 
+#include "tdeoutput/keys/own_relations.hpp"
 #include "tdeoutput/keys/store_truncation.hpp"
 #include "tdeoutput/pg/pages.hpp"
 
 extern "C" {
-#include "commands/vacuum.h"
 #include "storage/procarray.h"
 }
 
@@ -82,19 +82,6 @@ Survey survey_of(Relation store)
         read_page(store, block,
                   [&](Buffer buffer, Page) { survey_page(store, buffer, oldest_xmin, survey); });
     return survey;
-}
-
-void vacuum_store(Relation store)
-{
-    VacuumParams options{};
-    options.options = VACOPT_VACUUM;
-    options.freeze_min_age = options.freeze_table_age = -1; // the server's settings
-    options.multixact_freeze_min_age = options.multixact_freeze_table_age = -1;
-    options.log_min_duration = -1;
-    options.index_cleanup = VACOPTVALUE_ENABLED;
-    options.truncate = VACOPTVALUE_DISABLED;
-    options.nworkers = -1;
-    table_relation_vacuum(store, &options, nullptr);
 }
 
 // The first block from `block` on that has room for the key, or `end`.
@@ -188,7 +175,7 @@ Pace keep_store_small(std::size_t turnover, TimestampTz deadline)
                 survey.is_too_large_for(survey.live) ? 0 : spare_rows + survey.live / 8;
             if (survey.removable > tolerated &&
                 ConditionalLockRelation(store, ShareUpdateExclusiveLock)) {
-                vacuum_store(store);
+                vacuum_own_relation(store);
                 survey = survey_of(store);
             }
         });

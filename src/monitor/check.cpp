@@ -1,7 +1,8 @@
 // Those findings of tdeoutput.check() that SQL cannot make.
 
+#include "tdeoutput/audit/standby_keys.hpp"
 #include "tdeoutput/keys/encrypted_tables.hpp"
-#include "tdeoutput/keys/key_store.hpp"
+#include "tdeoutput/keys/principal_key.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/monitor/findings.hpp"
 #include "tdeoutput/monitor/temporary_files.hpp"
@@ -43,6 +44,26 @@ void check_principal_key(const Findings& findings, const KeyRecord& record)
                      "Run tde_heap.set_principal_key() with a new name, in a sound provider.");
 }
 
+void check_standbys(const Findings& findings, const KeyRecord& principal)
+{
+    const std::string_view name = principal.principal_name();
+    const char* key = pg::printable_path(pnstrdup(name.data(), name.size()));
+    for (const audit::StandbyVerdict& standby : audit::ask_standbys(principal))
+        if (standby.trouble)
+            findings.add("standby_lacks_key", standby.name.data(),
+                         psprintf("It cannot fetch principal key %s: %s.", key,
+                                  pg::describe(*standby.trouble)),
+                         "Do not promote it. Give it the keyring, or access to the key service. "
+                         "tdeoutput.check() there has the details.");
+        else if (!standby.has_answered)
+            findings.add("standby_key_unknown", standby.name.data(),
+                         psprintf("It has not said within %d seconds whether it has principal key "
+                                  "%s.",
+                                  audit::seconds_for_answers, key),
+                         "Run tdeoutput.check() there. To answer, it must have replayed all WAL, "
+                         "preload this release, and find a free worker and a free walsender.");
+}
+
 void check_tde_heap(const Findings& findings)
 {
     if (!OidIsValid(keys::key_store_oid()))
@@ -57,6 +78,9 @@ void check_tde_heap(const Findings& findings)
                      "Run SELECT tde_heap.set_principal_key('main').");
     else
         check_principal_key(findings, keys.front().record);
+    if (const auto principal = std::ranges::find_if(keys, keys::is_principal);
+        principal != keys.end())
+        check_standbys(findings, principal->record);
 }
 
 void check_old_statistics(const Findings& findings)

@@ -6,6 +6,7 @@
 #include "tdeoutput/heap/reseal.hpp"
 #include "tdeoutput/horizon/slots.hpp"
 #include "tdeoutput/indexes/reseal.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/relation_keys.hpp"
 #include "tdeoutput/pg/locks.hpp"
 
@@ -85,6 +86,7 @@ public:
                 : indexes::Resealing::unfinished;
         const bool is_over = resealing == indexes::Resealing::done;
         if (is_over) {
+            keys::record_rekeying(table_, key_.record, table_keys_);
             tell_others(KeyEvent::pages_are_resealed, horizon::next_xid());
             status_ = status_after(status_, KeyEvent::pages_are_resealed);
         }

@@ -13,6 +13,12 @@ void wrap_btree_check(FmgrInfo* function);
 // Without the preload, amcheck's first call may be what loads us, too late for the above.
 void refuse_unwrapped_check();
 
+enum class Comparison : std::uint8_t { none, with_table };
+
+// bt_index_check(), whether or not the database has the extension. It warns, once, if the server
+// lacks the library.
+void run_amcheck(Relation index, Comparison comparison);
+
 struct RowRecipient {
     IndexBuildCallback callback;
     void* state;

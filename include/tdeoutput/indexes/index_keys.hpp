@@ -46,6 +46,8 @@ public:
 
     // The plaintext's size. `out` has room for the largest entry. Raises an error on damage.
     std::size_t open(int column, ConstBytes sealed, std::uint8_t* out);
+    // The same, but 0 on damage.
+    std::size_t try_open(int column, ConstBytes sealed, std::uint8_t* out);
 
 private:
     struct Key {

@@ -591,6 +591,20 @@ inline void save_slots()
 #endif
 }
 
+// `connect` is walrcv_connect. The connection is for physical replication.
+template <typename Connect>
+auto connect_as_standby(Connect connect, const char* target, const char* name, char** error)
+{
+#if PG_VERSION_NUM >= 170000
+    return connect(target, /*replication=*/true, /*logical=*/false, /*must_use_password=*/false,
+                   name, error);
+#elif PG_VERSION_NUM >= 160000
+    return connect(target, /*logical=*/false, /*must_use_password=*/false, name, error);
+#else
+    return connect(target, /*logical=*/false, name, error);
+#endif
+}
+
 // Before 17, all that extensions wait for is called "Extension".
 inline uint32 define_wait_event([[maybe_unused]] const char* name)
 {
