@@ -4,6 +4,7 @@ import sys
 
 from . import (
     chart,
+    conversion,
     decoding,
     indexes,
     latency,
@@ -24,6 +25,7 @@ SECTIONS = {
     "tables": (list(tables.WORKLOADS), tables.measure),
     "indexes": (list(indexes.WORKLOADS), indexes.measure),
     "rekeying": (["beside_rekeying"], tables.measure_rekeying),
+    "conversion": (["beside_conversion"], conversion.measure),
     "space": (list(space.WORKLOADS), space.measure),
     "many_keys": (list(many_keys.WORKLOADS), many_keys.measure),
     "many_databases": (["launcher"], many_databases.measure),

@@ -25,8 +25,45 @@ CREATE FUNCTION tde_heap.forget_keys() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_forget_keys';
 REVOKE ALL ON FUNCTION tde_heap.forget_keys() FROM PUBLIC;
 
--- The library knows these by their expressions, and fills them itself.
+-- Like the key store, only the library reads and writes this, and no publication can include it.
 SET LOCAL default_tablespace = '';
+CREATE MATERIALIZED VIEW tde_heap.conversion_queue USING heap
+    AS SELECT 0::oid AS relation, true AS encrypts, true AS allows_plain_indexes, 0 AS failures,
+              pg_catalog.now() AS retry_at
+       WHERE tde_heap.refuse_refresh() IS NULL
+    WITH NO DATA;
+COMMENT ON MATERIALIZED VIEW tde_heap.conversion_queue IS 'tables that await their conversion';
+
+CREATE FUNCTION tde_heap.encrypt(relation regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_encrypt';
+CREATE FUNCTION tde_heap.decrypt(relation regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_decrypt';
+CREATE FUNCTION tde_heap.encrypt_all() RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_encrypt_all';
+CREATE FUNCTION tde_heap.encrypt_all(schema regnamespace) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_encrypt_all';
+CREATE FUNCTION tde_heap.decrypt_all() RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_decrypt_all';
+CREATE FUNCTION tde_heap.decrypt_all(schema regnamespace) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_decrypt_all';
+CREATE FUNCTION tde_heap.cancel_conversion(relation regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tde_heap_cancel_conversion';
+
+CREATE FUNCTION tde_heap.conversions()
+    RETURNS TABLE (relation regclass, target text, phase text, blocks_done bigint,
+                   blocks_total bigint, last_error text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tde_heap_conversions';
+CREATE VIEW tde_heap.conversion_progress AS SELECT * FROM tde_heap.conversions();
+
+REVOKE ALL ON FUNCTION tde_heap.encrypt, tde_heap.decrypt,
+    tde_heap.encrypt_all(), tde_heap.encrypt_all(regnamespace), tde_heap.decrypt_all(),
+    tde_heap.decrypt_all(regnamespace), tde_heap.cancel_conversion, tde_heap.conversions
+    FROM PUBLIC;
+REVOKE ALL ON tde_heap.conversion_queue, tde_heap.conversion_progress FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION tde_heap.conversions TO pg_monitor;
+GRANT SELECT ON tde_heap.conversion_progress TO pg_monitor;
+
+-- The library knows these by their expressions, and fills them itself.
 CREATE INDEX key_store_by_id ON tde_heap.key_store (pg_catalog.substr(payload, 13, 8));
 CREATE INDEX key_store_by_owner ON tde_heap.key_store (pg_catalog.substr(payload, 4, 8));
 
@@ -131,7 +168,8 @@ AS $$
         FROM pg_class c LEFT JOIN pg_am a ON a.oid = relam LEFT JOIN pg_proc p ON p.oid = amhandler
         -- initdb's objects have lower numbers.
         WHERE relkind IN ('r', 'm', 'p', 'f') AND c.oid >= 16384
-            AND c.oid NOT IN ('tde_heap.key_store'::regclass, 'tde_heap.key_events'::regclass)
+            AND c.relrewrite = 0 AND c.oid NOT IN ('tde_heap.key_store'::regclass,
+                'tde_heap.key_events'::regclass, 'tde_heap.conversion_queue'::regclass)
     ), with_plain_rows(oid) AS (
         SELECT oid FROM tables WHERE NOT is_ours AND relkind <> 'p'
         UNION SELECT inhparent FROM pg_inherits JOIN with_plain_rows ON inhrelid = oid
@@ -312,6 +350,7 @@ BEGIN
                 OR grantee = 0 AND member.name = 'tde_heap.restore_attribute_stats("any")'
                 OR grantee = 'pg_monitor'::regrole AND privilege_type IN ('SELECT', 'EXECUTE')
                     AND member.name IN ('tde_heap.keys', 'tde_heap.stored_keys()',
+                                        'tde_heap.conversion_progress', 'tde_heap.conversions()',
                                         'tde_heap.rekey_progress', 'tde_heap.rekeyings()')
                 OR grantee = 'pg_monitor'::regrole AND privilege_type IN ('SELECT', 'EXECUTE')
                     AND split_part(member.name, '(', 1) IN (

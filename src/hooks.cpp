@@ -1,6 +1,8 @@
 #include "tdeoutput/hooks.hpp"
 
 #include "tdeoutput/audit/standby_keys.hpp"
+#include "tdeoutput/conversion/refresh.hpp"
+#include "tdeoutput/conversion/status.hpp"
 #include "tdeoutput/decode/capture/intercept.hpp"
 #include "tdeoutput/decode/handler_lock.hpp"
 #include "tdeoutput/decode/row_format.hpp"
@@ -65,12 +67,13 @@ emit_log_hook_type next_report = nullptr;
 constexpr std::array areas{&keys::principal_keys_area, &keys::write_keys_area, &jobs::board_area,
                            &decode::stats_area, &keys::truncation_area};
 // The server's spare memory has no room for these.
-constexpr std::array preloaded_areas{&horizon::roster_area, &rekeying::errors_area,
+constexpr std::array preloaded_areas{&horizon::roster_area,  &rekeying::errors_area,
                                      &keys::forgetting_area, &audit::questions_area,
-                                     &audit::answers_area};
+                                     &audit::answers_area,   &conversion::status_area};
 
 // The outermost first. A command that the first skips takes no lock.
 constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
+    conversion::skip_refresh,
     keys::guard_key_store,
     keys::name_key_of_template_copy,
     keys::part_template_copies,

@@ -2,6 +2,7 @@
 
 #include "tdeoutput/audit/retention.hpp"
 #include "tdeoutput/audit/standby_keys.hpp"
+#include "tdeoutput/conversion/job.hpp"
 #include "tdeoutput/decode/row_format.hpp"
 #include "tdeoutput/decode/send/publications.hpp"
 #include "tdeoutput/decode/settings.hpp"
@@ -39,6 +40,7 @@ void register_parts()
     decode::add_format(decode::tde_heap_format);
     jobs::add(keys::principal_key_check);
     jobs::add(erasure::job);
+    jobs::add(conversion::job);
     jobs::add(rekeying::job);
     jobs::add(statistics::rekeying_job);
     jobs::add(audit::retention_job);
@@ -63,6 +65,7 @@ void define_settings()
     erasure::define_settings();
     rekeying::define_settings();
     audit::define_settings();
+    conversion::define_settings();
     pg_tde::define_settings();
     MarkGUCPrefixReserved("tdeoutput");
     MarkGUCPrefixReserved("tde_heap");

@@ -15,7 +15,7 @@ my ($libraries, $shared) = split /\n/, (run_command([qw(pg_config --pkglibdir --
 
 my @entry_points =
   qw(Pg_magic_func _PG_init _PG_output_plugin_init tde_heap_launcher_main tde_heap_question_main tde_heap_visit_main
-  tde_heap_answer_main);
+  tde_heap_answer_main tde_heap_converter_main);
 my @functions = split /\n/,
   $node->safe_psql('db', q{SELECT DISTINCT prosrc FROM pg_proc WHERE probin = '$libdir/tdeoutput'});
 push @functions, 'tde_heap_begin_history';    # the update's script drops it again

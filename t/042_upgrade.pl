@@ -14,7 +14,7 @@ use TdeHeap qw(fails_like create_samples change_samples contents);
 use Test::More;
 
 my $folder = private_folder();
-my $keys = "SELECT * FROM tde_heap.keys WHERE state = 'active' ORDER BY key_id";
+my $keys = "SELECT * FROM tde_heap.keys WHERE state = 'active' AND relation::text !~ 'numbers|copy' ORDER BY key_id";
 
 sub stopped_node {
     my ($name, %options) = @_;
@@ -69,8 +69,15 @@ SQL
     set_rate($old, rekey => '8kB');
     $old->safe_psql('postgres', "SELECT tde_heap.rekey('documents')");
     wait_until($old, 'postgres', 'SELECT blocks_done > 0 FROM tde_heap.rekey_progress');
+    set_rate($old, conversion => '8kB');
+    $old->safe_psql('postgres', <<'SQL');
+CREATE SCHEMA later CREATE TABLE numbers (id int PRIMARY KEY) USING heap;
+INSERT INTO later.numbers SELECT generate_series(1, 20000);
+SQL
     my ($rows, $old_keys) = (contents($old, 'postgres'), $old->safe_psql('postgres', $keys));
     my $history = $old->safe_psql('postgres', 'TABLE tde_heap.key_history');
+    $old->safe_psql('postgres', "SELECT tde_heap.encrypt('later.numbers')");
+    wait_until($old, 'postgres', 'SELECT blocks_done > 0 FROM tde_heap.conversion_progress');
     $old->stop;
 
     upgrade($old, $new, \@mode) or return;
@@ -79,6 +86,9 @@ SQL
     is($new->safe_psql('postgres', 'TABLE unlogged'), 'kept', 'unlogged ones too');
     is($new->safe_psql('postgres', $keys), $old_keys, 'under the same keys');
     like($new->safe_psql('postgres', 'TABLE tde_heap.key_history'), qr/\A(?=.*rotated)\Q$history\E/s, 'with their history');
+    wait_until($new, 'postgres', 'SELECT count(*) = 0 FROM tde_heap.conversion_progress');
+    is($new->safe_psql('postgres', "SELECT count(*), tdeoutput.index_is_sealed('later.numbers_pkey') FROM later.numbers"),
+        '20000|t', 'a conversion that was under way is finished');
     finish_rekeying($new, 'postgres');
     ok(is_erased($new, 'postgres'), 'a re-keying that was under way is finished');
     is($new->safe_psql('postgres', <<'SQL'), 'public.hashed public.old_btree|4', 'indexes are whole, and sealed as before');

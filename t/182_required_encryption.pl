@@ -146,4 +146,16 @@ subtest 'for a cluster' => sub {
     is($node->psql('postgres', 'CREATE TABLE t () USING heap'), 0, 'a database can be exempt');
 };
 
+$node->safe_psql('postgres', 'CREATE DATABASE converted');
+$node->safe_psql('converted', <<'SQL');
+CREATE EXTENSION tde_heap CASCADE;
+SELECT tde_heap.set_principal_key('main');
+CREATE TABLE t USING heap AS SELECT generate_series(1, 5000) AS id;
+ALTER TABLE t ADD PRIMARY KEY (id);
+ALTER DATABASE converted SET tde_heap.require_encryption = on;
+SELECT tde_heap.encrypt_all();
+SQL
+ok($node->poll_query_until('converted', 'SELECT bool_and(encrypted) FROM tde_heap.coverage'),
+    'a conversion goes ahead although spills are refused');
+
 done_testing();

@@ -3,7 +3,8 @@
 
 # Each may include those before it.
 layers=(core/base core/crypto core/io core/formats core/providers pg horizon jobs keys sealed
-    policy indexes heap statistics decode erasure rekeying audit monitor pg_tde/core pg_tde)
+    policy indexes heap statistics decode erasure rekeying conversion audit monitor
+    pg_tde/core pg_tde)
 
 # rank_of PATH, below src/ or include/tdeoutput/. A file in no folder is above all.
 rank_of() {

@@ -206,6 +206,12 @@ void refuse_new_plain_indexes(Oid relation, bool is_internal)
         examine_table_to_encrypt(row.relrewrite);
 }
 
+void refuse_plain_indexes_of(Oid table)
+{
+    if (!allows_plain_indexes)
+        examine_table_to_encrypt(table);
+}
+
 void refuse_plain_btree_build(Relation index)
 {
     // amcheck scans the table too, for an index that has pages.

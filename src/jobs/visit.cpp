@@ -1,23 +1,10 @@
 #include "tdeoutput/jobs/visit.hpp"
 
 extern "C" {
-#include "catalog/pg_database.h"
-#include "storage/proc.h"
-
 PGDLLEXPORT void tde_heap_visit_main(Datum argument);
 }
 
 namespace {
-
-// DROP DATABASE ... WITH (FORCE) fails unless its user may end every session. This gives no rights.
-void let_owner_end_us()
-{
-    HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-    if (tuple == nullptr)
-        return;
-    MyProc->roleId = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple))->datdba;
-    ReleaseSysCache(tuple);
-}
 
 TimestampTz cpu_time()
 {
@@ -34,9 +21,6 @@ void tde_heap_visit_main(Datum argument)
     auto* visit = static_cast<Visit*>(enter_database(argument));
     if (visit == nullptr)
         return;
-    StartTransactionCommand();
-    let_owner_end_us();
-    CommitTransactionCommand();
 
     const TimestampTz deadline = GetCurrentTimestamp() + USECS_PER_SEC;
     const TimestampTz cpu_before = cpu_time();

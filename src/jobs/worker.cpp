@@ -1,8 +1,10 @@
 #include "tdeoutput/jobs/worker.hpp"
 
 extern "C" {
+#include "catalog/pg_database.h"
 #include "common/hashfn.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 }
@@ -19,6 +21,16 @@ void override_settings()
                                       {"lock_timeout", "2s"},
                                       {"tdeoutput.key_service_timeout", "3s"}})
         SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+// DROP DATABASE ... WITH (FORCE) fails unless its user may end every session. This gives no rights.
+void let_owner_end_us()
+{
+    HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+    if (tuple == nullptr)
+        return;
+    MyProc->roleId = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple))->datdba;
+    ReleaseSysCache(tuple);
 }
 
 // A database that cannot be opened, such as one that a restore has left out, fails every worker.
@@ -79,10 +91,27 @@ WorkerMessage* enter_database(Datum argument)
         return nullptr;
     auto* message = static_cast<WorkerMessage*>(dsm_segment_address(segment));
     log_only_new_errors(*message);
-    override_settings();
-    BackgroundWorkerInitializeConnectionByOid(message->database, InvalidOid,
-                                              BGWORKER_BYPASS_ALLOWCONN);
+    connect_to(message->database);
     return message;
+}
+
+void connect_to(Oid database)
+{
+    override_settings();
+    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+    StartTransactionCommand();
+    let_owner_end_us();
+    CommitTransactionCommand();
+}
+
+void sleep_until(TimestampTz time)
+{
+    while (const long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) {
+        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, delay,
+                  PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+    }
 }
 
 } // namespace tde::jobs

@@ -88,6 +88,20 @@ bool note_error(KeyId key, const char* message)
     return is_news;
 }
 
+void survive_error(KeyId key)
+{
+    HOLD_INTERRUPTS();
+    MemoryContextSwitchTo(TopMemoryContext);
+    ErrorData* error = CopyErrorData();
+    if (note_error(key, error->detail != nullptr ? psprintf("%s. %s", error->message, error->detail)
+                                                 : error->message))
+        EmitErrorReport();
+    FreeErrorData(error);
+    AbortOutOfAnyTransaction();
+    FlushErrorState();
+    RESUME_INTERRUPTS();
+}
+
 void forget_error(KeyId key)
 {
     with_entry(key, [](Trouble& entry, bool is_found) {

@@ -30,15 +30,13 @@ bool has_stored_keys(Relation table)
     return keys::is_tde_heap_table(*table->rd_rel) && !RelationUsesLocalBuffers(table);
 }
 
-// The table, or a partitioned one with all its partitions, as locked OIDs.
+// The table with all its partitions or children, as locked OIDs.
 const List* lock_members(Oid root, const char* function)
 {
     pg::require_preloaded();
     PreventCommandIfReadOnly(function);
     table_close(pg::open_own_table(root, AccessShareLock), NoLock);
-    return get_rel_relkind(root) == RELKIND_PARTITIONED_TABLE
-               ? find_all_inheritors(root, AccessShareLock, nullptr)
-               : lappend_oid(NIL, root);
+    return find_all_inheritors(root, AccessShareLock, nullptr);
 }
 
 // Calls `use(store, table, its keys and the principal record)` for each encrypted member.

@@ -1,5 +1,6 @@
 // Shares a worker's time among the tables, and throttles it.
 
+#include "tdeoutput/jobs/worker.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/keys/store_jobs.hpp"
@@ -7,10 +8,6 @@
 #include "tdeoutput/pg/settings.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/rekeying/step.hpp"
-
-extern "C" {
-#include "storage/latch.h"
-}
 
 namespace tde::rekeying {
 namespace {
@@ -53,39 +50,15 @@ std::span<Task> find_tasks()
     return {tasks, count};
 }
 
-// One table's trouble must not hold up the others. It is logged once, not at each retry.
-void survive_error(KeyId key)
-{
-    HOLD_INTERRUPTS();
-    MemoryContextSwitchTo(TopMemoryContext);
-    const ErrorData* error = CopyErrorData();
-    if (note_error(key, error->detail != nullptr ? psprintf("%s. %s", error->message, error->detail)
-                                                 : error->message))
-        EmitErrorReport();
-    AbortOutOfAnyTransaction();
-    FlushErrorState();
-    RESUME_INTERRUPTS();
-}
-
 // False if the transaction has failed.
 template <typename Body>
 bool try_transaction(KeyId key, const Body& body)
 {
-    volatile bool has_succeeded = false;
-    PG_TRY();
-    {
+    return try_work(key, [&] {
         StartTransactionCommand();
         body();
         CommitTransactionCommand();
-        forget_error(key);
-        has_succeeded = true;
-    }
-    PG_CATCH();
-    {
-        survive_error(key);
-    }
-    PG_END_TRY();
-    return has_succeeded;
+    });
 }
 
 // All tables share it, so one call and one error speak for all.
@@ -109,16 +82,6 @@ Step try_step(const Task& task, BufferAccessStrategy strategy)
                                   std::clamp(tenth_of_second, 1, max_blocks_under_lock), strategy);
     });
     return has_succeeded ? step : Step{Pace::stuck, 0};
-}
-
-void sleep_until(TimestampTz time)
-{
-    while (const long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) {
-        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, delay,
-                  PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
-    }
 }
 
 // What this allocates goes with the process.
@@ -147,7 +110,7 @@ Pace advance_rekeyings(TimestampTz deadline)
             step = try_step(task, strategy);
             blocks += step.blocks;
             if (rekey_rate > 0)
-                sleep_until(start + blocks * block_kb * USECS_PER_SEC / rekey_rate);
+                jobs::sleep_until(start + blocks * block_kb * USECS_PER_SEC / rekey_rate);
             if (GetCurrentTimestamp() >= deadline)
                 return Pace::working;
         }

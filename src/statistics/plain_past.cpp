@@ -60,20 +60,6 @@ bool has_plain_inherited_rows(Oid ancestor)
     });
 }
 
-// An ancestor's rows are left to the scrubbing. Locking it after its child could deadlock.
-void seal_converted(Oid table)
-{
-    Relation relation = table_open(table, NoLock);
-    bool had_values = was_analyzed_in_the_clear(table);
-    had_values |= seal_plain_rows(relation);
-    table_close(relation, NoLock);
-    const List* family = table_and_ancestors(table);
-    for (int i = 1; i < list_length(family); ++i)
-        had_values |= has_plain_inherited_rows(list_nth_oid(family, i));
-    if (had_values)
-        set_mark();
-}
-
 const RangeVar* table_that_changes_method(const Node* statement)
 {
     if (!IsA(statement, AlterTableStmt))
@@ -108,6 +94,20 @@ void mark_if_old_row_is_plain(Row replacement)
     const std::optional<Row> old = find_row(replacement.catalog, replacement.subject(),
                                             replacement.column(), /*is_inherited=*/false);
     if (old && has_plain_values(*old))
+        set_mark();
+}
+
+// An ancestor's rows are left to the scrubbing. Locking it after its child could deadlock.
+void seal_converted(Oid table)
+{
+    Relation relation = table_open(table, NoLock);
+    bool had_values = was_analyzed_in_the_clear(table);
+    had_values |= seal_plain_rows(relation);
+    table_close(relation, NoLock);
+    const List* family = table_and_ancestors(table);
+    for (int i = 1; i < list_length(family); ++i)
+        had_values |= has_plain_inherited_rows(list_nth_oid(family, i));
+    if (had_values)
         set_mark();
 }
 

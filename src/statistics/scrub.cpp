@@ -1,6 +1,8 @@
 // tde_heap.scrub_statistics(). It gives both catalogs new files with only their live rows. VACUUM
 // FULL would also copy the dead rows that a slot or an old snapshot holds back.
 
+#include "tdeoutput/statistics/scrub.hpp"
+
 #include "tdeoutput/heap/plaintext_files.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/statistics/plain_past.hpp"
@@ -141,10 +143,8 @@ void rewrite(Catalog catalog, MemoryContext scratch)
 
 } // namespace
 
-Datum tde_heap_scrub_statistics([[maybe_unused]] PG_FUNCTION_ARGS)
+void tde::statistics::scrub()
 {
-    pg::require_preloaded();
-    PreventCommandIfReadOnly("tde_heap.scrub_statistics()");
     // Now, since a rotation that holds the store may yet have to plan a query.
     table_close(keys::open_key_store(keys::lock_to_add_keys), NoLock);
     lock_catalogs_at_rest();
@@ -153,5 +153,12 @@ Datum tde_heap_scrub_statistics([[maybe_unused]] PG_FUNCTION_ARGS)
     for (const Catalog catalog : both_catalogs)
         rewrite(catalog, scratch);
     MemoryContextDelete(scratch);
+}
+
+Datum tde_heap_scrub_statistics([[maybe_unused]] PG_FUNCTION_ARGS)
+{
+    pg::require_preloaded();
+    PreventCommandIfReadOnly("tde_heap.scrub_statistics()");
+    scrub();
     PG_RETURN_VOID();
 }

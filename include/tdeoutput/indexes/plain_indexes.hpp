@@ -17,6 +17,9 @@ void note_dropped_index(Oid relation);
 // For each new relation. `is_internal` is the server's word that no user has named it.
 void refuse_new_plain_indexes(Oid relation, bool is_internal);
 
+// For a locked table that is to become an encrypted one.
+void refuse_plain_indexes_of(Oid table);
+
 // For a scan of an encrypted table that gives the index its values in the clear.
 void refuse_plain_btree_build(Relation index);
 

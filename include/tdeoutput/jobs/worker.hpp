@@ -58,6 +58,11 @@ private:
 // The first call of a worker's function, with its argument. Null if the starter has gone.
 WorkerMessage* enter_database(Datum argument);
 
+// In its place, for a worker that shares no message.
+void connect_to(Oid database);
+
+void sleep_until(TimestampTz time);
+
 BackgroundWorker describe_worker(const char* type, const char* function);
 
 } // namespace tde::jobs

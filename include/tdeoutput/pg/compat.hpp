@@ -10,6 +10,7 @@
 extern "C" {
 #include "access/multixact.h"
 #include "access/nbtree.h"
+#include "access/nbtxlog.h"
 #include "access/toast_internals.h"
 #include "catalog/index.h"
 #include "catalog/pg_proc.h"
@@ -473,6 +474,48 @@ inline void give_empty_file(Relation relation)
     RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
 #else
     RelationSetNewRelfilenode(relation, relation->rd_rel->relpersistence);
+#endif
+}
+
+// Copies of a table
+
+// An index like `model` for another table, which may be in a system schema.
+inline Oid create_index_like(Relation table, const char* name, Relation model, IndexInfo* info,
+                             List* column_names, Oid* operator_classes, Datum options)
+{
+#if PG_VERSION_NUM >= 170000
+    std::array<Datum, INDEX_MAX_KEYS> class_options{};
+    for (int i = 0; i < info->ii_NumIndexAttrs; ++i)
+        class_options[i] = get_attoptions(RelationGetRelid(model), static_cast<int16>(i + 1));
+#endif
+    return index_create(table, name, InvalidOid, InvalidOid, InvalidOid, InvalidOid, info,
+                        column_names, model->rd_rel->relam, model->rd_rel->reltablespace,
+                        model->rd_indcollation, operator_classes,
+#if PG_VERSION_NUM >= 170000
+                        class_options.data(), model->rd_indoption, nullptr,
+#else
+                        model->rd_indoption,
+#endif
+                        options, 0, 0, /*allow_system_table_mods=*/true, /*is_internal=*/true,
+                        nullptr);
+}
+
+inline xl_btree_reuse_page snapshot_conflict(Relation table, FullTransactionId horizon)
+{
+#if PG_VERSION_NUM >= 160000
+    return {table->rd_locator, 0, horizon, /*isCatalogRel=*/false};
+#else
+    return {table->rd_node, 0, horizon};
+#endif
+}
+
+inline void swap_size_estimates(FormData_pg_class& one, FormData_pg_class& other)
+{
+    std::swap(one.relpages, other.relpages);
+    std::swap(one.reltuples, other.reltuples);
+    std::swap(one.relallvisible, other.relallvisible);
+#if PG_VERSION_NUM >= 180000
+    std::swap(one.relallfrozen, other.relallfrozen);
 #endif
 }
 

@@ -13,7 +13,7 @@ void take_over_spill_limit();
 void note_use_of_encrypted_table();
 void settle_spills(XactEvent event);
 
-// For a file that holds only ciphertext.
+// For a file that holds no value in the clear.
 void spill_sealed(pg::RunCommand write);
 
 // Puts the cause into the server's error about the limit.

@@ -17,6 +17,8 @@ bool is_mark(Row row);
 // The row of an encrypted table is about to be replaced by this one.
 void mark_if_old_row_is_plain(Row replacement);
 
+// For a table that this transaction has just made an encrypted one.
+void seal_converted(Oid table);
 void seal_after_conversion(Node* statement, pg::RunCommand run);
 
 // While the mark stands, the files that VACUUM FULL replaces are overwritten too.

@@ -8,6 +8,7 @@
 #include "tdeoutput/decode/send/read_ahead.hpp"
 #include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/pg/errors.hpp"
+#include "tdeoutput/pg/origins.hpp"
 
 extern "C" {
 #include "replication/snapbuild.h"
@@ -84,6 +85,8 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
         // A transaction with no other change then reaches no plugin, not even as an empty one.
         ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
         keys::KeyCache::note_store_record(reader);
+    } else if (XLogRecGetOrigin(reader) == pg::conversion_origin) {
+        ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
     } else {
         note_lost_upsert(*stream, buffer);
         decode_as_usual(context, buffer);
