@@ -81,9 +81,6 @@ for my $case (sort keys %cases) {
     is_deeply($states{tde_heap}, $states{heap}, "$case: the steps end alike");
     $steps += @{ $states{heap} };
     $failed += grep { $_ ne '00000' } @{ $states{heap} };
-    for my $way (keys %ways) {
-        $with_library{$case}{$way}{$_} = outcome($slots{$case}{$_}, $way) for qw(heap tde_heap);
-    }
 }
 
 subtest 'a wrapper named pgoutput sees every row' => sub {
@@ -106,6 +103,13 @@ subtest 'a wrapper named pgoutput sees every row' => sub {
         }
     }
 };
+
+# Only now, since large DDL in any database leaves an empty stream in every slot.
+for my $case (keys %cases) {
+    for my $way (keys %ways) {
+        $with_library{$case}{$way}{$_} = outcome($slots{$case}{$_}, $way) for qw(heap tde_heap);
+    }
+}
 
 # Stock now decodes the very same WAL.
 $node->adjust_conf('postgresql.conf', shared_preload_libraries => "'pg_tde'");

@@ -150,6 +150,7 @@ $node->safe_psql('postgres', 'CREATE DATABASE converted');
 $node->safe_psql('converted', <<'SQL');
 CREATE EXTENSION tde_heap CASCADE;
 SELECT tde_heap.set_principal_key('main');
+SET tde_heap.require_encryption = off;
 CREATE TABLE t USING heap AS SELECT generate_series(1, 5000) AS id;
 ALTER TABLE t ADD PRIMARY KEY (id);
 ALTER DATABASE converted SET tde_heap.require_encryption = on;
