@@ -145,6 +145,34 @@ subtest 'during a re-keying' => sub {
     isnt(active_key($node, 'halfway', 't'), active_key($node, 'db', 't'), 'under different keys');
 };
 
+subtest 'a first write while a re-keying waits its turn' => sub {
+    copy('queued', 'db');
+    $node->safe_psql('queued', <<'SQL');
+CREATE TABLE brief USING tde_heap AS SELECT 1;
+VACUUM FULL t;
+CREATE DATABASE bystander TEMPLATE queued;
+SQL
+    my $log_start = -s $node->logfile;
+    # The worker lists both tables, and pauses for half a second after the older file.
+    set_rate($node, rekey => '16kB');
+    $node->safe_psql('queued', <<'SQL');
+SELECT tde_heap.rekey('brief'), tde_heap.rekey('t');
+DO $$ BEGIN
+    WHILE EXISTS (SELECT FROM tde_heap.rekey_progress WHERE relation = 'brief'::regclass) LOOP
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+END $$;
+INSERT INTO t DEFAULT VALUES;
+SELECT pg_sleep(0.6);
+SQL
+    cmp_ok($node->safe_psql('queued', "SELECT count(*) FROM tde_heap.rekey_progress WHERE phase <> 'queued'"),
+        '<=', 1, 'two keys are never introduced at once');
+    set_rate($node, rekey => 0);
+    $node->safe_psql('queued', 'DROP TABLE brief');
+    ends_under_one_key('queued', 202, 'both re-keyings finish');
+    unlike(slurp_file($node->logfile, $log_start), qr/could not re-key/, 'and meet no row of an unknown key');
+};
+
 subtest 'a copy that release 1.0 made' => sub {
     copy($_, 'db') for qw(old idle);
     $node->safe_psql('postgres', "ALTER DATABASE $_ RESET tde_heap.key_id_prefix") for qw(old idle);

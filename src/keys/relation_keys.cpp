@@ -6,6 +6,7 @@
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/keys/store_indexes.hpp"
+#include "tdeoutput/pg/locks.hpp"
 #include "tdeoutput/pg/memory.hpp"
 #include "tdeoutput/pg/pages.hpp"
 
@@ -155,6 +156,20 @@ void move_keys(Relation table, const pg::FileId& file)
         }
     }
     table_close(store, NoLock);
+}
+
+bool try_keep_out_new_keys(Relation store, Relation table, std::span<const StoredKey> table_keys)
+{
+    const auto is_news = [&](const StoredKey& key) {
+        return !is_principal(key) && key.record.status().is_being_introduced() &&
+               std::ranges::none_of(table_keys, [&](const StoredKey& listed) {
+                   return listed.record.id() == key.record.id();
+               });
+    };
+    return pg::try_lock_object(MyDatabaseId, RelationRelationId, RelationGetRelid(table),
+                               parting_lock_part, ExclusiveLock) &&
+           std::ranges::none_of(read_principal_and_keys_of(store, storage_of(pg::file_of(table))),
+                                is_news);
 }
 
 bool withdraw_shared_keys(Relation store, Relation table, std::span<StoredKey> table_keys)

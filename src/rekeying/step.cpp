@@ -186,6 +186,7 @@ Step take_rekeying_step(Oid table_oid, std::span<StoredKey> table_keys, BlockNum
         ConditionalLockRelationOid(keys::key_store_oid(), keys::lock_to_add_keys)) {
         Relation store = keys::open_key_store(NoLock);
         if (keys::storage_of(pg::file_of(table)) == table_keys.front().record.storage() &&
+            keys::try_keep_out_new_keys(store, table, table_keys) &&
             read_again(store, table_keys) && !keys::withdraw_shared_keys(store, table, table_keys))
             if (StoredKey* key = incoming_key(table_keys))
                 step = Rekeying(store, table, table_keys, *key).advance(max_blocks, strategy);

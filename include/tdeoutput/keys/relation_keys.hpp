@@ -23,6 +23,10 @@ std::span<StoredKey> read_principal_and_keys_of(Relation store, Storage storage)
 StoredKey add_key(Relation store, std::span<const StoredKey> known, Relation table, Storage storage,
                   KeyState state);
 
+// A writer that finds its key shared begins a re-keying, and a table can have only one at a time.
+// This holds such writers off for the transaction. False if one has made a key that is not listed.
+bool try_keep_out_new_keys(Relation store, Relation table, std::span<const StoredKey> table_keys);
+
 // Takes the keys that a copy of the database shares out of the table's re-keying, which begins anew
 // with another. False if it has none. The caller holds the re-keying's locks.
 bool withdraw_shared_keys(Relation store, Relation table, std::span<StoredKey> table_keys);
