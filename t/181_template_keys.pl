@@ -173,6 +173,18 @@ SQL
     unlike(slurp_file($node->logfile, $log_start), qr/could not re-key/, 'and meet no row of an unknown key');
 };
 
+subtest "while the template's settings change" => sub {
+    my $session = $node->background_psql('postgres');
+    $session->query_safe("BEGIN; ALTER DATABASE db SET work_mem = '5MB'");
+    my $copier = $node->background_psql('postgres', on_error_stop => 0);
+    $copier->query_until(qr/started/, "\\echo started\nCREATE DATABASE patient TEMPLATE db;\n");
+    wait_until($node, 'postgres', 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');
+    $session->query_safe('COMMIT');
+    is(scalar $copier->query("SELECT count(*) FROM pg_database WHERE datname = 'patient'"), 1, 'the copy is made');
+    $_->quit for $session, $copier;
+    is($node->safe_psql('db', 'SHOW work_mem'), '5MB', 'and the change stays');
+};
+
 subtest 'a copy that release 1.0 made' => sub {
     copy($_, 'db') for qw(old idle);
     $node->safe_psql('postgres', "ALTER DATABASE $_ RESET tde_heap.key_id_prefix") for qw(old idle);

@@ -55,12 +55,17 @@ void give_new_prefix(Oid database)
     pg::set_database_setting(database, setting_name, psprintf("%08x", prefix));
 }
 
+// They are in one row, and the server fails the second of two that change it.
+void lock_settings_of(Oid database)
+{
+    LockSharedObject(DbRoleSettingRelationId, database, 0, ExclusiveLock);
+}
+
 void part(const pg::DatabaseCopy& databases)
 {
     if (dumped_name_of(databases.original) == nullptr)
         return;
-    // Copies of one template may be made at once.
-    LockSharedObject(DbRoleSettingRelationId, databases.original, 0, ExclusiveLock);
+    lock_settings_of(databases.original);
     give_new_prefix(databases.original);
     give_new_prefix(databases.copy);
     if (databases.original == MyDatabaseId) {
@@ -69,17 +74,15 @@ void part(const pg::DatabaseCopy& databases)
     }
 }
 
-// InvalidOid for any other statement.
-Oid database_to_reset(const Node* statement)
+void change_settings(const AlterDatabaseSetStmt& command, pg::RunCommand run)
 {
-    const auto* command = reinterpret_cast<const AlterDatabaseSetStmt*>(statement);
-    return IsA(statement, AlterDatabaseSetStmt) && command->setstmt->kind == VAR_RESET_ALL
-               ? get_database_oid(command->dbname, true)
-               : InvalidOid;
-}
-
-void reset_keeping_own_settings(Oid database, pg::RunCommand run)
-{
+    const Oid database = get_database_oid(command.dbname, true);
+    if (OidIsValid(database) && !XactReadOnly)
+        lock_settings_of(database);
+    if (!OidIsValid(database) || command.setstmt->kind != VAR_RESET_ALL) {
+        run();
+        return;
+    }
     const char* prefix = pg::database_setting(database, setting_name);
     const char* name = dumped_name_of(database);
     run();
@@ -117,8 +120,8 @@ void define_key_prefix()
 void part_template_copies(Node* statement, pg::RunCommand run)
 {
     const bool copies = IsA(statement, CreatedbStmt); // a COMMIT may free its own statement
-    if (const Oid database = database_to_reset(statement); OidIsValid(database))
-        reset_keeping_own_settings(database, run);
+    if (IsA(statement, AlterDatabaseSetStmt))
+        change_settings(*reinterpret_cast<const AlterDatabaseSetStmt*>(statement), run);
     else
         run();
     if (copies)
