@@ -20,6 +20,7 @@ sub sql { my ($sql) = @_; return $node->safe_psql('db', $sql) }
 
 sql(<<'SQL');
 DROP PUBLICATION pub;
+SELECT pg_create_logical_replication_slot('changes', 'test_decoding');
 CREATE TABLE t AS SELECT g AS id, 'MARKER' || md5(g::text) AS body FROM generate_series(1, 30000) g;
 CREATE TABLE open USING heap AS SELECT id, md5(body) AS body FROM t;
 CREATE INDEX by_body ON t (body);
@@ -31,6 +32,10 @@ my %spills = (
     hash => 'SET enable_mergejoin = off; SET enable_nestloop = off; SELECT count(*) FROM t a JOIN t b USING (body)',
     'index-only scan' => 'SET enable_seqscan = off; SELECT count(DISTINCT reverse(body)) FROM t WHERE body > \'\'',
     'held cursor' => 'BEGIN; DECLARE c CURSOR WITH HOLD FOR TABLE t; COMMIT; CLOSE c',
+    'fetch from a cursor that was held in memory' => <<'SQL',
+BEGIN; SET LOCAL work_mem = '32MB'; DECLARE c CURSOR WITH HOLD FOR SELECT bodies(); COMMIT; FETCH ALL c
+SQL
+    decoding => "SELECT count(*) FROM pg_logical_slot_peek_changes('changes', NULL, NULL)",
     returning => 'BEGIN; DELETE FROM t RETURNING body; ROLLBACK',
     function => 'SELECT count(*) FROM bodies()',
     variable => <<'SQL',
@@ -52,7 +57,12 @@ sub spills {
 ok(spills($spills{$_}), "control: $_ spills") for sort keys %spills;
 sql('ALTER DATABASE db SET tde_heap.require_encryption = on');
 fails_like($node, 'db', $spills{$_}, $REFUSED, "$_ is refused") for sort keys %spills;
+sql("SELECT pg_drop_replication_slot('changes')");
 
+ok(spills(<<'SQL'), 'a cursor over a plain table may spill');
+BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT FROM t LIMIT 1; COMMIT; CLOSE c;
+BEGIN; SET LOCAL work_mem = '32MB'; DECLARE c CURSOR WITH HOLD FOR TABLE open; COMMIT; FETCH ALL c
+SQL
 ok(spills('SELECT FROM t LIMIT 1; SELECT count(DISTINCT body) FROM open'), 'work on a plain table may spill');
 ok(spills($_), "sealed files may be written: $_")
   for 'REINDEX INDEX by_body', 'CREATE INDEX CONCURRENTLY ON t (body, id)',

@@ -6,6 +6,7 @@
 
 extern "C" {
 #include "replication/logicalworker.h"
+#include "utils/portal.h"
 }
 
 namespace tde::policy {
@@ -17,6 +18,10 @@ bool are_files_protected = false;
 int configured_limit = -1;
 bool is_forbidden = false;
 
+// Among a portal's options, of which the server uses only low bits.
+constexpr int holds_encrypted_rows = 1 << 30;
+List* cursors_to_hold = NIL; // names, in the transaction's memory
+
 void forbid_spills(bool forbids)
 {
     is_forbidden = forbids;
@@ -26,6 +31,14 @@ void forbid_spills(bool forbids)
 bool must_forbid_spills()
 {
     return !are_files_protected && !IsBinaryUpgrade && is_encryption_required();
+}
+
+// The commit has filled them by now.
+void mark_held_cursors()
+{
+    for (int i = 0; is_forbidden && i < list_length(cursors_to_hold); ++i)
+        if (Portal cursor = GetPortalByName(static_cast<char*>(list_nth(cursors_to_hold, i))))
+            cursor->cursorOptions |= holds_encrypted_rows;
 }
 
 } // namespace
@@ -53,10 +66,40 @@ void note_use_of_encrypted_table()
         forbid_spills(must_forbid_spills());
 }
 
+// These collect all their changes before they return one, and no catalog of today can be read once
+// they have begun.
+void note_decoding_function(Oid function)
+{
+    constexpr auto decoders = std::to_array<Oid>(
+        {F_PG_LOGICAL_SLOT_GET_CHANGES, F_PG_LOGICAL_SLOT_GET_BINARY_CHANGES,
+         F_PG_LOGICAL_SLOT_PEEK_CHANGES, F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES});
+    if (std::ranges::count(decoders, function) > 0 && OidIsValid(keys::key_store_oid()))
+        note_use_of_encrypted_table();
+}
+
+// FETCH copies a held cursor's rows, in a transaction that opens no table.
+void watch_held_cursors(Node* statement, pg::RunCommand run)
+{
+    if (IsA(statement, FetchStmt)) {
+        Portal cursor = GetPortalByName(reinterpret_cast<FetchStmt*>(statement)->portalname);
+        if (cursor != nullptr && (cursor->cursorOptions & holds_encrypted_rows) != 0)
+            note_use_of_encrypted_table();
+    } else if (const auto* declaration = reinterpret_cast<DeclareCursorStmt*>(statement);
+               IsA(statement, DeclareCursorStmt) && (declaration->options & CURSOR_OPT_HOLD) != 0) {
+        MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+        cursors_to_hold = lappend(cursors_to_hold, pstrdup(declaration->portalname));
+        MemoryContextSwitchTo(previous);
+    }
+    run();
+}
+
 // A subscription's worker writes a streamed transaction to a file before it opens any table. So
 // there, each transaction decides for the next.
 void settle_spills(XactEvent event)
 {
+    if (event == XACT_EVENT_PRE_COMMIT)
+        mark_held_cursors();
+    cursors_to_hold = NIL;
     if (IsLogicalWorker()) {
         if (event == XACT_EVENT_PRE_COMMIT)
             forbid_spills(must_forbid_spills() && OidIsValid(keys::key_store_oid()));

@@ -11,6 +11,8 @@ void define_spill_setting();
 void take_over_spill_limit();
 
 void note_use_of_encrypted_table();
+void note_decoding_function(Oid function);
+void watch_held_cursors(Node* statement, pg::RunCommand run);
 void settle_spills(XactEvent event);
 
 // For a file that holds no value in the clear.
