@@ -80,6 +80,7 @@ constexpr auto command_wrappers = std::to_array<pg::CommandWrapper>({
     policy::spread_requirement,
     policy::mark_parent_like_encrypted_table,
     policy::refuse_new_uses_of_plain_tables,
+    policy::watch_held_cursors,
     heap::guard_work_tables,
     heap::keep_extension_tables_plain,
     erasure::prepare_command,
@@ -145,8 +146,10 @@ void on_object_access(ObjectAccessType event, Oid catalog, Oid object, int part,
 {
     if (next_object_access != nullptr)
         next_object_access(event, catalog, object, part, details);
-    if (event == OAT_FUNCTION_EXECUTE)
+    if (event == OAT_FUNCTION_EXECUTE) {
         statistics::refuse_direct_restore(object);
+        policy::note_decoding_function(object);
+    }
     policy::refuse_large_objects(event, catalog, object);
     if (part == 0)
         policy::watch_leaving_partitions(event, catalog, object, details);
