@@ -70,9 +70,9 @@ void note_use_of_encrypted_table()
 // they have begun.
 void note_decoding_function(Oid function)
 {
-    constexpr auto decoders = std::to_array<Oid>(
-        {F_PG_LOGICAL_SLOT_GET_CHANGES, F_PG_LOGICAL_SLOT_GET_BINARY_CHANGES,
-         F_PG_LOGICAL_SLOT_PEEK_CHANGES, F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES});
+    constexpr auto decoders =
+        std::to_array<Oid>({F_PG_LOGICAL_SLOT_GET_CHANGES, F_PG_LOGICAL_SLOT_GET_BINARY_CHANGES,
+                            F_PG_LOGICAL_SLOT_PEEK_CHANGES, F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES});
     if (std::ranges::count(decoders, function) > 0 && OidIsValid(keys::key_store_oid()))
         note_use_of_encrypted_table();
 }
