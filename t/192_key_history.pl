@@ -62,6 +62,8 @@ records('BEGIN; CREATE TABLE a (); SAVEPOINT s; CREATE TABLE b (); ROLLBACK TO s
     'created table public.a alice, created table public.c alice');
 records("BEGIN; CREATE TABLE p (); PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'", 'created table public.p alice');
 records('DROP TABLE p', 'dropped table public.p alice, retired table public.p, erased table public.p');
+records('ALTER TABLE c SET ACCESS METHOD heap', 'decrypted table public.c alice, retired table public.c, erased table public.c');
+records('ALTER TABLE c SET ACCESS METHOD tde_heap', 'created table public.c alice');
 records('CREATE TEMP TABLE scratch ()', '');
 records('ANALYZE t', 'created statistics public.t alice');
 

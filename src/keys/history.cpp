@@ -188,6 +188,16 @@ void store_pending_events()
         });
 }
 
+// A rewrite ends by dropping its transient table, which has the old file and method by then. One
+// that still has its first file belongs to a rewrite that was given up.
+std::optional<FormData_pg_class> decrypted_by(const FormData_pg_class& transient)
+{
+    const std::optional<FormData_pg_class> table = pg::class_row(transient.relrewrite);
+    if (!table || is_tde_heap_table(*table) || transient.relfilenode == transient.oid)
+        return std::nullopt;
+    return table;
+}
+
 const char* name_of(PrincipalEvent event)
 {
     constexpr std::array names{"created", "found", "set", "rotated", "destroyed"};
@@ -235,15 +245,19 @@ void record_drop(Oid relation)
 {
     const std::optional<FormData_pg_class> table = pg::class_row(relation);
     if (!table || !is_tde_heap_table(*table) || table->relpersistence == RELPERSISTENCE_TEMP ||
-        OidIsValid(table->relrewrite) || !OidIsValid(key_store_oid()))
+        !OidIsValid(key_store_oid()))
+        return;
+    const bool is_transient = OidIsValid(table->relrewrite);
+    const std::optional<FormData_pg_class> named = is_transient ? decrypted_by(*table) : table;
+    if (!named)
         return;
     const Storage owner{table->reltablespace, table->relfilenode};
     Relation store = open_key_store(AccessShareLock);
     for (const StoredKey& key : look_up(store, owner).value_or(std::span<StoredKey>()))
         if (key.record.status().state != KeyState::retired)
             record_at_commit(owner, [&] {
-                Event event = event_of("dropped", key.record);
-                event.relation = quoted_name(table->relnamespace, table->relname);
+                Event event = event_of(is_transient ? "decrypted" : "dropped", key.record);
+                event.relation = quoted_name(named->relnamespace, named->relname);
                 event.role = acting_role();
                 return event;
             });
