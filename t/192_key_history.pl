@@ -67,6 +67,18 @@ records('ALTER TABLE c SET ACCESS METHOD tde_heap', 'created table public.c alic
 records('CREATE TEMP TABLE scratch ()', '');
 records('ANALYZE t', 'created statistics public.t alice');
 
+subtest "a worker's key is no user's doing" => sub {
+    my $makers = q{SELECT array_agg(user_name ORDER BY event_time) FROM tde_heap.key_history WHERE (key_kind, event) = ('statistics', 'created')};
+    my $session = $node->background_psql('db');
+    $session->query_safe('BEGIN; LOCK t IN SHARE UPDATE EXCLUSIVE MODE');
+    as_alice("SELECT tde_heap.rekey('t')");
+    $session->quit;
+    finish_rekeying($node, 'db');
+    wait_until($node, 'db', "SELECT cardinality(($makers)) = 2");
+    is(sql($makers), '{alice,NULL}', 'the statistics were locked, and re-keyed later');
+    ok(is_erased($node, 'db'), 'the old keys go');
+};
+
 my @times = sql('SELECT now()');
 records("SELECT tde_heap.set_principal_key('second')", 'created principal second alice, rotated principal second alice');
 push @times, sql('SELECT now()');

@@ -8,7 +8,9 @@
 #include "tdeoutput/pg/memory.hpp"
 
 extern "C" {
+#include "catalog/pg_authid.h"
 #include "mb/pg_wchar.h"
+#include "postmaster/bgworker.h"
 #include "utils/timestamp.h"
 }
 
@@ -54,8 +56,13 @@ const char* in_server_encoding(std::string_view utf8)
 // The one that logged in, whatever SET ROLE or a function's owner has made of it.
 const char* acting_role()
 {
-    return MyBackendType == B_AUTOVAC_WORKER ? nullptr
-                                             : GetUserNameFromId(GetSessionUserId(), true);
+    // The server gives a worker that names no user the first superuser's id.
+    const bool is_own_worker = MyBgworkerEntry != nullptr &&
+                               std::string_view(MyBgworkerEntry->bgw_type).starts_with("tde_heap") &&
+                               GetSessionUserId() == BOOTSTRAP_SUPERUSERID;
+    return MyBackendType == B_AUTOVAC_WORKER || is_own_worker
+               ? nullptr
+               : GetUserNameFromId(GetSessionUserId(), true);
 }
 
 const char* quoted_name(Oid schema, const NameData& name)
