@@ -125,13 +125,28 @@ BEGIN
             HINT = 'Release 1.0 kept none. Restore the backup, and read tde_heap.keys there.';
     END IF;
     RETURN QUERY
-    WITH events AS (SELECT * FROM tde_heap.recorded_events() WHERE key_kind = 'principal')
+    WITH events AS (SELECT * FROM tde_heap.recorded_events() WHERE key_kind = 'principal'),
+    turns AS (
+        SELECT *, lead(event_time) OVER w AS next_time, lead(e.principal_key) OVER w AS next_key
+        FROM events e WHERE event IN ('found', 'set', 'rotated') WINDOW w AS (ORDER BY event_time)
+    ), uses AS (
+        -- A prepared rotation was committed before anything that had to wait for it.
+        SELECT t.*, CASE WHEN prepared_at IS NULL THEN next_time ELSE
+            (SELECT min(e.event_time) FROM tde_heap.recorded_events() e
+             WHERE e.event_time > prepared_at
+                 AND (e.event = 'rotated' OR e.event = 'created' AND e.key_id IS NOT NULL
+                      OR e.event = 'destroyed' AND (e.principal_key, e.key_provider)
+                                                   = (t.principal_key, t.key_provider)))
+            END AS replaced_at
+        FROM turns t, LATERAL (SELECT min(p.event_time) AS prepared_at FROM events p
+                               WHERE p.event = 'prepared' AND p.event_time > next_time
+                                   AND p.principal_key = next_key) prepared
+    )
     SELECT u.principal_key, u.key_provider, u.event_time, u.replaced_at,
            (SELECT min(d.event_time) FROM events d
             WHERE d.event = 'destroyed' AND d.event_time > u.event_time
                 AND (d.principal_key, d.key_provider) = (u.principal_key, u.key_provider))
-    FROM (SELECT *, lead(event_time) OVER (ORDER BY event_time) AS replaced_at
-          FROM events WHERE event IN ('found', 'set', 'rotated')) u
+    FROM uses u
     WHERE tstzrange(u.event_time, u.replaced_at, '[]')
         && tstzrange(backup_start, coalesce(recovery_end, backup_start), '[]')
     ORDER BY u.event_time;

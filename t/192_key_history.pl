@@ -154,6 +154,16 @@ subtest 'crashes and failover' => sub {
     $node->start;
 };
 
+subtest 'a prepared rotation' => sub {
+    as_alice("BEGIN; SELECT tde_heap.set_principal_key('fifth'); CREATE TABLE along (); PREPARE TRANSACTION 'rotation'");
+    my $between = sql('SELECT now()');
+    sql("COMMIT PREPARED 'rotation'");
+    is(needed($between), 'third fifth', 'a backup from before its commit needs the old key');
+    sql('CREATE TABLE afterwards ()');
+    is(needed($between), 'third fifth', 'whatever follows');
+    is(needed(sql('SELECT now()')), 'fifth', 'a later one does not');
+};
+
 subtest 'release 1.0' => sub {
     my $offset = -s $node->logfile;
     sql('CREATE DATABASE old');

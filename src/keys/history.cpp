@@ -205,6 +205,21 @@ std::optional<FormData_pg_class> decrypted_by(const FormData_pg_class& transient
     return table;
 }
 
+// COMMIT PREPARED calls no callback, so nothing will say when the old key went out of use. These
+// rows follow all others of the transaction.
+void note_prepared_rotations()
+{
+    MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+    for (int i = 0, count = list_length(pending); i < count; ++i)
+        if (strcmp(pending_at(i).event.what, "rotated") == 0) {
+            auto* entry = pg::allocate<PendingEvent>();
+            *entry = pending_at(i);
+            entry->event.what = "prepared";
+            pending = lappend(pending, entry);
+        }
+    MemoryContextSwitchTo(caller);
+}
+
 const char* name_of(PrincipalEvent event)
 {
     constexpr std::array names{"created", "found", "set", "rotated", "destroyed"};
@@ -292,6 +307,8 @@ void record_rekeying(Relation table, const KeyRecord& record, std::span<const St
 void write_history(XactEvent event)
 {
     if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) {
+        if (event == XACT_EVENT_PRE_PREPARE)
+            note_prepared_rotations();
         if (pending != NIL)
             store_pending_events();
         return;
