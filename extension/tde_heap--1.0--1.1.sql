@@ -114,15 +114,20 @@ CREATE FUNCTION tde_heap.principal_keys_needed(backup_start timestamptz,
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    known_since timestamptz :=
-        (SELECT min(event_time) FROM tde_heap.recorded_events() WHERE event = 'found');
+    known_since timestamptz;
+    had_key_before boolean;
+    advice text := 'Release 1.0 kept none, and it survives neither a dump nor DROP EXTENSION. '
+                   'If the database had a key before, restore the backup and read tde_heap.keys there.';
 BEGIN
+    SELECT coalesce(min(event_time), now()), bool_or(event = 'found') INTO known_since, had_key_before
+        FROM tde_heap.recorded_events() WHERE event IN ('found', 'set', 'rotated');
     IF backup_start IS NULL OR recovery_end < backup_start THEN
         RAISE invalid_parameter_value USING MESSAGE = 'the period needs a start before its end';
-    ELSIF backup_start < known_since THEN
+    ELSIF backup_start < known_since AND (had_key_before OR (recovery_end >= known_since) IS NOT TRUE) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('the history of keys begins at %s', known_since),
-            HINT = 'Release 1.0 kept none. Restore the backup, and read tde_heap.keys there.';
+            MESSAGE = format('the history of keys begins at %s', known_since), HINT = advice;
+    ELSIF backup_start < known_since THEN
+        RAISE WARNING 'the history of keys begins at %', known_since USING HINT = advice;
     END IF;
     RETURN QUERY
     WITH events AS (SELECT * FROM tde_heap.recorded_events() WHERE key_kind = 'principal'),

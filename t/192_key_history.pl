@@ -92,7 +92,7 @@ like(slurp_file($node->logfile), qr/$line$/m, "the manual's line is in the log")
 is(needed($times[0]), 'main!', 'an old backup needs a key that is destroyed');
 is(needed($times[1]), 'second', 'a later one the next');
 is(needed($times[1], 'infinity'), 'second third', 'and its recovery all since');
-is(needed('2000-01-01'), '', 'none is needed before the first');
+fails_like($node, 'db', "SELECT tde_heap.principal_keys_needed('2000-01-01')", qr/55000: the history of keys begins at/);
 fails_like($node, 'db', "SELECT tde_heap.principal_keys_needed('$times[1]', '$times[0]')", qr/22023/);
 like($page->sql($node, 'db', 'Which keys a backup needs'), qr/\Amain\|file\|\d.*\nsecond\|file\|\nthird\|file\|\z/, "the manual's query");
 
@@ -179,6 +179,14 @@ SQL
     is($node->safe_psql('old', 'SELECT principal_key FROM tde_heap.principal_keys_needed(now())'), 'third', 'the update begins the history');
     fails_like($node, 'old', "SELECT tde_heap.principal_keys_needed('$before')", qr/55000: the history of keys begins at/);
     is($node->safe_psql('old', 'SELECT count(key_id), count(since) FROM tde_heap.coverage'), '2|0', 'older keys have no date');
+
+    my $backup = $node->safe_psql('old', 'SELECT now()');
+    $node->safe_psql('old', 'DROP TABLE t');
+    ok(is_erased($node, 'old'), 'its last table goes');
+    $node->safe_psql('old', "DROP EXTENSION tde_heap; CREATE EXTENSION tde_heap; SELECT tde_heap.set_principal_key('fifth')");
+    fails_like($node, 'old', "SELECT tde_heap.principal_keys_needed('$backup')", qr/55000: the history of keys begins at/);
+    my (undef, $keys, $warning) = $node->psql('old', "SELECT principal_key FROM tde_heap.principal_keys_needed('$backup', now())");
+    like("$keys $warning", qr/\Afifth .*WARNING:  the history of keys begins at/, 'a new history does not speak for the old');
 };
 
 done_testing();
