@@ -236,6 +236,7 @@ AS $$
                                 CASE WHEN NOT indisexclusion THEN 'CONCURRENTLY ' END,
                                 indexrelid::regclass) END,
                CASE WHEN NOT is_btree THEN 'Only B-trees can be sealed.'
+                    WHEN is_sealed IS NULL AND NOT indisready THEN 'It has not been built.'
                     WHEN is_sealed IS NULL THEN 'This session has no access to its file.' END
         FROM tables t JOIN pg_index ON indrelid = t.oid JOIN pg_class i ON i.oid = indexrelid
             JOIN pg_am a ON a.oid = i.relam LEFT JOIN table_keys ON relation = t.oid,

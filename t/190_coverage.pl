@@ -84,6 +84,13 @@ ROWS
 sql('SELECT remedy FROM tde_heap.coverage WHERE NOT encrypted \gexec');
 is(listed('object', 'encrypted IS NOT TRUE'), '', 'goes with those remedies');
 
+my $writer = $node->background_psql('db');
+$writer->query_safe("BEGIN; INSERT INTO words VALUES ('late')");
+fails_like($node, 'db', "SET lock_timeout = '50ms'; CREATE INDEX CONCURRENTLY unbuilt ON words (word)", qr/55P03/);
+$writer->quit;
+is(listed('object, note', 'encrypted IS NULL'), 'public.unbuilt|It has not been built.', 'an index that holds nothing yet');
+sql('DROP INDEX unbuilt');
+
 sql("SELECT lo_from_bytea(4242, 'secret'); CREATE UNLOGGED TABLE unlogged (id int PRIMARY KEY)");
 my $session = $node->background_psql('db');
 $session->query_safe('CREATE TEMP TABLE scratch (id int) USING heap; CREATE TEMP TABLE safe (id int)');
