@@ -5,8 +5,10 @@ use warnings;
 use Background qw(wait_until);
 use Docs;
 use Files qw(write_file);
+use IPC::Run;
 use Keyrings qw(own_keyring keyring_setting copy_keyring);
 use Nodes qw(new_standby);
+use PostgreSQL::Test::Utils;
 use Slot;
 use TdeHeap qw(encrypted_node);
 use Test::More;
@@ -57,6 +59,18 @@ $near->safe_psql('db', 'SELECT pg_wal_replay_resume()');
 write_file(own_keyring('primary'), '');
 like(findings(), qr/\Akey_unavailable\|tde_heap\|[^\n]*"second"[^\n]*\z/, 'this server may be the one that lacks it');
 copy_keyring('near', 'primary');
+
+copy_keyring('primary', 'quiet', 'main');
+my $quiet = new_standby('quiet', $primary, conf => keyring_setting('quiet') . 'wal_receiver_status_interval = 0');
+wait_until($primary, 'db', "SELECT count(*) = 3 FROM pg_stat_replication WHERE state = 'streaming'");
+is($primary->safe_psql('db', "SELECT finding FROM tdeoutput.check() WHERE object ~ '^quiet'"),
+    'standby_lacks_key', 'a standby that has not reported its position is asked too');
+$quiet->stop;
+
+my $copier = IPC::Run::start([ 'pg_receivewal', '--directory', PostgreSQL::Test::Utils::tempdir(), '--dbname', $primary->connstr ]);
+wait_until($primary, 'db', "SELECT count(*) = 3 FROM pg_stat_replication WHERE write_lsn IS NOT NULL AND application_name <> 'quiet'");
+is(findings(), '', 'a copier of WAL is not');
+$copier->kill_kill;
 
 $primary->safe_psql('db', "SELECT pg_logical_emit_message(false, 'control', ''); CHECKPOINT");
 is_deeply([ map { /^message.* prefix: (.*?),/ } @{ $slot->lines } ], ['control'], 'no slot gets a question');

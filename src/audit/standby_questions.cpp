@@ -96,13 +96,19 @@ void log_question(const QuestionHeader& header, const KeyRecord& principal)
     XLogFlush(XLogInsert(RM_LOGICALMSG_ID, XLOG_LOGICAL_MESSAGE));
 }
 
+// Only a client's first report shows what it is, and a standby may stream long without one.
+bool may_be_standby(const horizon::Sender& sender)
+{
+    return sender.client == horizon::Sender::Client::standby || sender.is_silent;
+}
+
 std::span<StandbyVerdict> list_standbys()
 {
     const std::span<horizon::Sender> senders = horizon::list_senders();
     auto* standbys = pg::allocate<StandbyVerdict>(senders.size());
     std::size_t count = 0;
     for (const horizon::Sender& sender : senders)
-        if (sender.client == horizon::Sender::Client::standby)
+        if (may_be_standby(sender))
             standbys[count++] = {horizon::name_client_of(sender.pid), false, std::nullopt};
     return {standbys, count};
 }

@@ -65,13 +65,16 @@ std::span<Sender> list_senders()
         const int pid = shared.pid;
         const bool has_replied = shared.replyTime != 0;
         const bool replays = shared.apply != InvalidXLogRecPtr;
+        const bool is_silent =
+            shared.write == InvalidXLogRecPtr &&
+            (shared.state == WALSNDSTATE_CATCHUP || shared.state == WALSNDSTATE_STREAMING);
         SpinLockRelease(&shared.mutex);
 
         const PGPROC* process = BackendPidGetProc(pid);
         if (process == nullptr || OidIsValid(process->databaseId))
             continue;
         Sender& sender = senders[count++];
-        sender = {pid, Sender::Client::unknown, horizon_at(process->xmin)};
+        sender = {pid, Sender::Client::unknown, horizon_at(process->xmin), is_silent};
         if (has_replied)
             sender.client = replays || sender.horizon != no_horizon ? Sender::Client::standby
                                                                     : Sender::Client::wal_copier;

@@ -24,6 +24,7 @@ struct Sender {
     int pid;
     Client client;
     WideXid horizon; // of a standby that has no slot
+    bool is_silent;  // it is being sent WAL, and has reported no position yet
 };
 
 // Both are in the current memory context. An invalidated slot has no horizon and is no link.
