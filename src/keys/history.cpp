@@ -57,9 +57,10 @@ const char* in_server_encoding(std::string_view utf8)
 const char* acting_role()
 {
     // The server gives a worker that names no user the first superuser's id.
-    const bool is_own_worker = MyBgworkerEntry != nullptr &&
-                               std::string_view(MyBgworkerEntry->bgw_type).starts_with("tde_heap") &&
-                               GetSessionUserId() == BOOTSTRAP_SUPERUSERID;
+    const bool is_own_worker =
+        MyBgworkerEntry != nullptr &&
+        std::string_view(MyBgworkerEntry->bgw_type).starts_with("tde_heap") &&
+        GetSessionUserId() == BOOTSTRAP_SUPERUSERID;
     return MyBackendType == B_AUTOVAC_WORKER || is_own_worker
                ? nullptr
                : GetUserNameFromId(GetSessionUserId(), true);
