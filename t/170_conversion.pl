@@ -125,6 +125,7 @@ subtest 'decrypting' => sub {
     is(sql("SELECT count(*) FROM pg_publication_tables WHERE schemaname <> ALL ('{public,billing}')"), 0, 'nor does a publication of all tables');
     cmp_ok(files_with_marker(), '>', 0, 'which is plain');
     sql(<<'SQL');
+ANALYZE;
 SET ROLE app;
 SELECT format('REFRESH MATERIALIZED VIEW %I.%I WITH NO DATA', schemaname, matviewname) FROM pg_matviews WHERE schemaname <> 'public' \gexec
 SQL
@@ -133,7 +134,7 @@ SQL
     $holder->quit;
     is(sql("SELECT tde_heap.cancel_conversion('patients')"), 'f', 'once');
     is(method_of($node, 'patients') . leftovers($node), 'tde_heap', 'the table stays, and the copy goes');
-    ok(is_erased($node, 'db') && !files_with_marker(), 'with all its values');
+    ok(is_erased($node, 'db') && !files_with_marker(), 'with all its values, of which ANALYZE took none');
 
     finish_conversions($node, 'SELECT tde_heap.decrypt_all()');
     is(method_of($node, @TABLES), 'heap', 'all are plain again');

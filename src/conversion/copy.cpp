@@ -82,6 +82,26 @@ void set_maintained(Oid index, bool is_maintained)
     });
 }
 
+// A database-wide ANALYZE would put a plain copy's values into the catalogs, to outlast it.
+void turn_statistics_off(Oid relation)
+{
+    CommandCounterIncrement();
+    Relation catalog = table_open(AttributeRelationId, RowExclusiveLock);
+    int target = Anum_pg_attribute_attstattarget;
+    Datum zero = 0;
+    bool is_null = false;
+    for (AttrNumber column = 1;
+         HeapTuple old = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation), Int16GetDatum(column));
+         ++column) {
+        HeapTuple tuple =
+            heap_modify_tuple_by_cols(old, RelationGetDescr(catalog), 1, &target, &zero, &is_null);
+        ReleaseSysCache(old);
+        CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+    }
+    table_close(catalog, RowExclusiveLock);
+    CommandCounterIncrement();
+}
+
 void create_index_copy(Relation copy, Oid original)
 {
     Relation model = index_open(original, AccessShareLock);
@@ -99,6 +119,7 @@ void create_index_copy(Relation copy, Oid original)
     index_close(model, NoLock);
     depend_only_on(index, RelationGetRelid(copy));
     set_maintained(index, false);
+    turn_statistics_off(index);
 }
 
 void erase_when_dropped(Oid oid)
@@ -191,6 +212,7 @@ Oid create_copy(Relation table, Target target)
     const TransactionId horizon = GetOldestNonRemovableTransactionId(table);
     change_row<FormData_pg_class>(RelationRelationId, RELOID, copy,
                                   [&](FormData_pg_class& row) { row.relfrozenxid = horizon; });
+    turn_statistics_off(copy);
     NewHeapCreateToastTable(copy, options_of(toast), AccessExclusiveLock, toast);
 
     Relation relation = table_open(copy, NoLock);
