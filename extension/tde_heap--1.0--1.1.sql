@@ -300,6 +300,7 @@ BEGIN
     tables := ARRAY(
         SELECT c.oid FROM pg_class c JOIN pg_am a ON a.oid = relam JOIN pg_proc p ON p.oid = amhandler
         WHERE prosrc = 'tdeoutput_heap_handler' AND relkind IN ('r', 'm') AND relpersistence <> 't'
+            AND relrewrite = 0 -- a conversion's copy shows no one moment of its table
         ORDER BY 1);
     FOREACH member IN ARRAY tables LOOP
         BEGIN

@@ -146,6 +146,15 @@ SQL
     is(sql($DEPENDENTS), 0, 'none needs the access method');
 };
 
+subtest 'an audit' => sub {
+    my $holder = hold_before_swap($node, 'encrypt', 'patients');
+    like(($node->psql('db', 'CALL tde_heap.verify_database()'))[2], qr/verified 0 encrypted/, 'passes over the copy');
+    $holder->quit;
+    finish_conversions($node);
+    is(sql("SELECT count(*) FROM tde_heap.verify('patients')"), 0, 'finds the result sound');
+    finish_conversions($node, "SELECT tde_heap.decrypt('patients')");
+};
+
 subtest 'refusals' => sub {
     sql(<<'SQL');
 CREATE TABLE tagged AS SELECT g AS id, ARRAY[g] AS tags FROM generate_series(1, 500) g;
