@@ -29,7 +29,7 @@ REVOKE ALL ON FUNCTION tde_heap.forget_keys() FROM PUBLIC;
 SET LOCAL default_tablespace = '';
 CREATE MATERIALIZED VIEW tde_heap.conversion_queue USING heap
     AS SELECT 0::oid AS relation, true AS encrypts, true AS allows_plain_indexes, 0 AS failures,
-              pg_catalog.now() AS retry_at
+              pg_catalog.now() AS retry_at, 0::oid AS asked_by
        WHERE tde_heap.refuse_refresh() IS NULL
     WITH NO DATA;
 COMMENT ON MATERIALIZED VIEW tde_heap.conversion_queue IS 'tables that await their conversion';
@@ -171,7 +171,7 @@ CREATE FUNCTION tde_heap.covered_objects()
 AS $$
     WITH RECURSIVE dated AS (
         SELECT key_id, max(event_time) AS since FROM tde_heap.recorded_events()
-        WHERE event IN ('created', 're-keyed') GROUP BY key_id
+        WHERE event IN ('created', 'encrypted', 're-keyed') GROUP BY key_id
     ), table_keys AS (
         SELECT relation::oid, max(key_id) FILTER (WHERE state = 'active') AS key_id,
                max(principal_key) AS principal_key, bool_or(state = 'superseded') AS has_older

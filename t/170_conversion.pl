@@ -149,10 +149,16 @@ SQL
 subtest 'an audit' => sub {
     my $holder = hold_before_swap($node, 'encrypt', 'patients');
     like(($node->psql('db', 'CALL tde_heap.verify_database()'))[2], qr/verified 0 encrypted/, 'passes over the copy');
+    my $still_plain = sql('SELECT now()');
     $holder->quit;
     finish_conversions($node);
     is(sql("SELECT count(*) FROM tde_heap.verify('patients')"), 0, 'finds the result sound');
-    finish_conversions($node, "SELECT tde_heap.decrypt('patients')");
+    is(sql("SELECT since > '$still_plain' FROM tde_heap.coverage WHERE object = 'public.patients' AND kind = 'table'"), 't', 'dates it from the swap');
+    my $key = active_key($node, 'db', 'patients');
+    finish_conversions($node, "CREATE ROLE dba SUPERUSER; SET SESSION AUTHORIZATION dba; SELECT tde_heap.decrypt('patients')");
+    my $me = sql('SELECT session_user');
+    is(sql("SELECT event, relation, user_name FROM tde_heap.key_history WHERE key_id = '$key' LIMIT 3"),
+        "created|public.patients|$me\nencrypted|public.patients|$me\ndecrypted|public.patients|dba", 'and learns who converted what');
 };
 
 subtest 'refusals' => sub {

@@ -6,6 +6,7 @@
 #include "tdeoutput/conversion/transactions.hpp"
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/jobs/worker.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 #include "tdeoutput/statistics/plain_past.hpp"
@@ -137,9 +138,11 @@ void convert(const Request& request)
     auto* attempt = new (palloc(sizeof(Attempt))) Attempt(request);
     const TimestampTz start = GetCurrentTimestamp();
     report_table(request.table);
+    keys::record_on_behalf_of(request.asked_by);
     bool is_converted = false;
     const bool has_failed =
         !rekeying::try_work(request.table, [&] { is_converted = attempt->run(); });
+    keys::record_on_behalf_of(InvalidOid);
     report_table(InvalidOid);
     attempt->close();
     MemoryContextSwitchTo(outer);
@@ -198,6 +201,7 @@ void tde_heap_converter_main(Datum argument)
         0);
     jobs::connect_to(DatumGetObjectId(argument));
     in_transaction(override_settings);
+    keys::record_on_behalf_of(InvalidOid);
 
     MemoryContext memory =
         AllocSetContextCreate(TopMemoryContext, "tde_heap converter", ALLOCSET_DEFAULT_SIZES);

@@ -56,7 +56,8 @@ public:
     {
         const Request request{
             table, target,
-            strcmp(GetConfigOption("tde_heap.allow_plain_indexes", false, false), "on") == 0};
+            strcmp(GetConfigOption("tde_heap.allow_plain_indexes", false, false), "on") == 0,
+            GetSessionUserId()};
         const Request* earlier = find(table);
         if (earlier != nullptr)
             remove_request(*earlier);

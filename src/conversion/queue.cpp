@@ -17,7 +17,7 @@ extern "C" {
 namespace tde::conversion {
 namespace {
 
-constexpr int column_count = 5;
+constexpr int column_count = 6;
 
 Oid require_queue()
 {
@@ -36,6 +36,7 @@ Request parse_row(HeapTuple tuple, TupleDesc descriptor)
     return {.table = DatumGetObjectId(values[0]),
             .target = DatumGetBool(values[1]) ? Target::encrypted : Target::plain,
             .allows_plain_indexes = DatumGetBool(values[2]),
+            .asked_by = DatumGetObjectId(values[5]),
             .failures = DatumGetInt32(values[3]),
             .retry_at = DatumGetTimestampTz(values[4]),
             .position = tuple->t_self};
@@ -105,7 +106,7 @@ void add_request(const Request& request)
     std::array<Datum, column_count> values{
         ObjectIdGetDatum(request.table), BoolGetDatum(request.target == Target::encrypted),
         BoolGetDatum(request.allows_plain_indexes), Int32GetDatum(request.failures),
-        TimestampTzGetDatum(request.retry_at)};
+        TimestampTzGetDatum(request.retry_at), ObjectIdGetDatum(request.asked_by)};
     std::array<bool, column_count> nulls{};
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(queue), values.data(), nulls.data());
     pg::write_with_origin(pg::conversion_origin, [&] {

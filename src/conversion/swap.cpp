@@ -1,6 +1,7 @@
 #include "tdeoutput/conversion/swap.hpp"
 
 #include "tdeoutput/conversion/copy.hpp"
+#include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 #include "tdeoutput/pg/compat.hpp"
 #include "tdeoutput/statistics/plain_past.hpp"
@@ -100,8 +101,10 @@ void swap_with_copy(Oid table)
     CommandCounterIncrement();
     drop_copy_of(table);
     name_toast_after(table);
-    if (state_of(table) == Target::encrypted)
+    if (state_of(table) == Target::encrypted) {
+        keys::record_encryption(table);
         statistics::seal_converted(table);
+    }
 }
 
 } // namespace tde::conversion

@@ -37,6 +37,7 @@ struct PendingEvent {
 List* pending = NIL; // in the transaction's memory
 Oid locked_history = InvalidOid;
 std::size_t rows_at_once = 0; // in this transaction
+std::optional<Oid> represented_role;
 
 // Where the event happens, so that the lock comes right after the key store's.
 void lock_history()
@@ -56,6 +57,8 @@ const char* in_server_encoding(std::string_view utf8)
 // The one that logged in, whatever SET ROLE or a function's owner has made of it.
 const char* acting_role()
 {
+    if (represented_role)
+        return GetUserNameFromId(*represented_role, true);
     // The server gives a worker that names no user the first superuser's id.
     const bool is_own_worker =
         MyBgworkerEntry != nullptr &&
@@ -169,7 +172,7 @@ PendingEvent& pending_at(int index)
     return *static_cast<PendingEvent*>(list_nth(pending, index));
 }
 
-// A rewrite makes its key for a table with a made-up name, and then swaps the files.
+// A rewrite makes its key for a table with a made-up name, and swaps the files now or later.
 void name_final_owner(PendingEvent& entry)
 {
     if (entry.event.key_id == nullptr || entry.owner.tablespace == statistics_tablespace)
@@ -177,7 +180,9 @@ void name_final_owner(PendingEvent& entry)
     pg::any_row<FormData_pg_class>(RelationRelationId, ClassTblspcRelfilenodeIndexId, SnapshotSelf,
                                    {{Anum_pg_class_reltablespace, entry.owner.tablespace},
                                     {Anum_pg_class_relfilenode, entry.owner.file_number}},
-                                   [&](const FormData_pg_class& table) {
+                                   [&](const FormData_pg_class& holder) {
+                                       const FormData_pg_class table =
+                                           pg::class_row(holder.relrewrite).value_or(holder);
                                        if (table.relpersistence != RELPERSISTENCE_TEMP)
                                            entry.event.relation = MemoryContextStrdup(
                                                TopTransactionContext,
@@ -204,6 +209,22 @@ std::optional<FormData_pg_class> decrypted_by(const FormData_pg_class& transient
     if (!table || is_tde_heap_table(*table) || transient.relfilenode == transient.oid)
         return std::nullopt;
     return table;
+}
+
+// A damaged store must not keep a table from being dropped, so only its index is asked.
+void record_for_keys_of(const FormData_pg_class& table, const FormData_pg_class& named, const char* what)
+{
+    const Storage owner{table.reltablespace, table.relfilenode};
+    Relation store = open_key_store(AccessShareLock);
+    for (const StoredKey& key : look_up(store, owner).value_or(std::span<StoredKey>()))
+        if (key.record.status().state != KeyState::retired)
+            record_at_commit(owner, [&] {
+                Event event = event_of(what, key.record);
+                event.relation = quoted_name(named.relnamespace, named.relname);
+                event.role = acting_role();
+                return event;
+            });
+    table_close(store, AccessShareLock);
 }
 
 // COMMIT PREPARED calls no callback, so nothing will say when the old key went out of use. These
@@ -263,7 +284,6 @@ void record_new_key(Relation table, const KeyRecord& record)
     });
 }
 
-// A damaged store must not keep a table from being dropped, so only its index is asked.
 void record_drop(Oid relation)
 {
     const std::optional<FormData_pg_class> table = pg::class_row(relation);
@@ -272,19 +292,19 @@ void record_drop(Oid relation)
         return;
     const bool is_transient = OidIsValid(table->relrewrite);
     const std::optional<FormData_pg_class> named = is_transient ? decrypted_by(*table) : table;
-    if (!named)
-        return;
-    const Storage owner{table->reltablespace, table->relfilenode};
-    Relation store = open_key_store(AccessShareLock);
-    for (const StoredKey& key : look_up(store, owner).value_or(std::span<StoredKey>()))
-        if (key.record.status().state != KeyState::retired)
-            record_at_commit(owner, [&] {
-                Event event = event_of(is_transient ? "decrypted" : "dropped", key.record);
-                event.relation = quoted_name(named->relnamespace, named->relname);
-                event.role = acting_role();
-                return event;
-            });
-    table_close(store, AccessShareLock);
+    if (named)
+        record_for_keys_of(*table, *named, is_transient ? "decrypted" : "dropped");
+}
+
+void record_encryption(Oid table)
+{
+    if (const std::optional<FormData_pg_class> row = pg::class_row(table))
+        record_for_keys_of(*row, *row, "encrypted");
+}
+
+void record_on_behalf_of(Oid role)
+{
+    represented_role = role;
 }
 
 void record_retirement(const KeyRecord& record)

@@ -13,6 +13,7 @@ struct Request {
     Oid table;
     Target target;
     bool allows_plain_indexes = false;
+    Oid asked_by = InvalidOid;
     int32 failures = 0;
     TimestampTz retry_at = 0;
     ItemPointerData position{};

@@ -41,11 +41,16 @@ void record_principal_key(PrincipalEvent event, ProviderType provider, std::stri
 void record_new_key(Relation table, const KeyRecord& record);
 // Before any relation is dropped.
 void record_drop(Oid relation);
+// After an online conversion has given the table its encrypted file.
+void record_encryption(Oid table);
 void record_retirement(const KeyRecord& record);
 void record_erasure(const KeyRecord& record);
 // Before the table's superseded keys are retired.
 void record_rekeying(Relation table, const KeyRecord& record,
                      std::span<const StoredKey> table_keys);
+
+// For a worker, whose events from now on are that role's, or nobody's.
+void record_on_behalf_of(Oid role);
 
 void write_history(XactEvent event);
 void forget_history_since(SubTransactionId savepoint);
