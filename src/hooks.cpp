@@ -1,6 +1,7 @@
 #include "tdeoutput/hooks.hpp"
 
 #include "tdeoutput/audit/standby_keys.hpp"
+#include "tdeoutput/conversion/queue.hpp"
 #include "tdeoutput/conversion/refresh.hpp"
 #include "tdeoutput/conversion/status.hpp"
 #include "tdeoutput/decode/capture/intercept.hpp"
@@ -296,6 +297,7 @@ void install_session_hooks()
     next_index_stats = std::exchange(get_index_stats_hook, on_index_stats);
     next_report = std::exchange(emit_log_hook, on_report);
     heap::statistics_events = {statistics::note_analysis, statistics::forget_values};
+    policy::any_awaits_encryption = conversion::any_awaits_encryption;
     RegisterXactCallback(on_transaction, nullptr);
     RegisterSubXactCallback(on_subtransaction, nullptr);
     if (pg::is_preloaded)

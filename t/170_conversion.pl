@@ -161,6 +161,24 @@ subtest 'an audit' => sub {
         "created|public.patients|$me\nencrypted|public.patients|$me\ndecrypted|public.patients|dba", 'and learns who converted what');
 };
 
+subtest 'new partitions' => sub {
+    my $named = $node->pg_version >= 17 ? 'USING heap' : '';
+    sql(<<"SQL");
+CREATE TABLE months (id int) PARTITION BY LIST (id) $named;
+CREATE TABLE january PARTITION OF months FOR VALUES IN (1);
+CREATE TABLE barren (id int) PARTITION BY LIST (id);
+CREATE SCHEMA later CREATE TABLE barren (id int) PARTITION BY LIST (id) $named;
+SQL
+    my $holder = hold_before_swap($node, 'encrypt', 'january');
+    sql("SELECT tde_heap.encrypt('months'); CREATE TABLE february (LIKE months); CREATE TABLE unrelated (LIKE parted)");
+    is(method_of($node, 'february'), 'tde_heap', 'are encrypted while their siblings wait their turn');
+    is(method_of($node, 'unrelated'), 'heap', 'unlike those of other tables');
+    $holder->quit;
+    finish_conversions($node, "SELECT tde_heap.encrypt('barren'), tde_heap.encrypt_all('later')");
+    sql(join ';', map { "CREATE TABLE ${_}_rest PARTITION OF $_ DEFAULT" } qw(months barren later.barren));
+    is(method_of($node, "${_}_rest"), 'tde_heap', "and afterwards, in $_") for qw(months barren later.barren);
+};
+
 subtest 'refusals' => sub {
     sql(<<'SQL');
 CREATE TABLE tagged AS SELECT g AS id, ARRAY[g] AS tags FROM generate_series(1, 500) g;

@@ -10,10 +10,12 @@
 #include "tdeoutput/pg/own_table.hpp"
 #include "tdeoutput/pg/preload.hpp"
 #include "tdeoutput/pg/result_set.hpp"
+#include "tdeoutput/policy/parent_marks.hpp"
 #include "tdeoutput/rekeying/errors.hpp"
 
 extern "C" {
 #include "catalog/dependency.h"
+#include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "tcop/utility.h"
@@ -115,6 +117,51 @@ void require_principal_key()
     table_close(store, NoLock);
 }
 
+List* partitioned_tables_in(Oid schema)
+{
+    List* tables = NIL;
+    pg::any_relation({}, [&](const FormData_pg_class& row) {
+        if (row.relkind == RELKIND_PARTITIONED_TABLE && row.relpersistence != RELPERSISTENCE_TEMP &&
+            (!OidIsValid(schema) || row.relnamespace == schema) &&
+            !getExtensionOfObject(RelationRelationId, row.oid))
+            tables = lappend_oid(tables, row.oid);
+        return false;
+    });
+    return tables;
+}
+
+// No dependency on heap is ever recorded, so none is left over.
+void stop_naming_heap(Oid parent)
+{
+    Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+    HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(parent));
+    if (tuple == nullptr)
+        elog(ERROR, "cache lookup failed for relation %u", parent);
+    if (Oid& method = reinterpret_cast<Form_pg_class>(GETSTRUCT(tuple))->relam;
+        method == HEAP_TABLE_AM_OID) {
+        method = InvalidOid;
+        CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+    }
+    table_close(catalog, RowExclusiveLock);
+}
+
+// A new partition follows its siblings, unless it has none or its parent names a method.
+void encrypt_later_partitions_of(const List* tables)
+{
+    PreventCommandIfReadOnly("a conversion request");
+    for (int i = 0; i < list_length(tables); ++i) {
+        const Oid oid = list_nth_oid(tables, i);
+        const std::optional<FormData_pg_class> row = pg::class_row(oid);
+        if (!row || row->relkind != RELKIND_PARTITIONED_TABLE ||
+            (row->relam != HEAP_TABLE_AM_OID && members_of(oid) != NIL))
+            continue;
+        table_close(pg::open_own_table(oid, ShareUpdateExclusiveLock), NoLock);
+        stop_naming_heap(oid);
+        policy::mark_parent(oid);
+        CommandCounterIncrement();
+    }
+}
+
 // Returns the number of tables that have yet to be converted.
 int64 ask_for(const List* tables, Target target)
 {
@@ -138,6 +185,8 @@ Datum ask_for_all(FunctionCallInfo fcinfo, Target target)
     if (PG_NARGS() > 0 && get_namespace_name(schema) == nullptr)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
                 errmsg("schema with OID %u does not exist", schema));
+    if (target == Target::encrypted)
+        encrypt_later_partitions_of(partitioned_tables_in(schema));
     PG_RETURN_INT64(ask_for(tables_in(schema, target), target));
 }
 
@@ -150,7 +199,9 @@ bool is_at(const Status& status, Oid table)
 
 Datum tde_heap_encrypt(PG_FUNCTION_ARGS)
 {
-    ask_for(members_of(PG_GETARG_OID(0)), Target::encrypted);
+    const List* members = members_of(PG_GETARG_OID(0));
+    encrypt_later_partitions_of(find_all_inheritors(PG_GETARG_OID(0), NoLock, nullptr));
+    ask_for(members, Target::encrypted);
     PG_RETURN_VOID();
 }
 

@@ -135,6 +135,14 @@ bool is_met(const Request& request)
     return !pg::class_row(request.table) || state_of(request.table) == request.target;
 }
 
+bool any_awaits_encryption(const List* tables)
+{
+    return OidIsValid(queue_oid()) &&
+           std::ranges::any_of(read_requests(), [&](const Request& request) {
+               return request.target == Target::encrypted && list_member_oid(tables, request.table);
+           });
+}
+
 void check_convertible(Relation table, Target target)
 {
     const bool encrypts = target == Target::encrypted;

@@ -46,7 +46,8 @@ std::optional<NewTable> table_made_by(Node* statement)
     return std::nullopt;
 }
 
-// InvalidOid unless the table or a descendant is encrypted, or asks that of its partitions.
+// InvalidOid unless the table or a descendant is or will be encrypted, or asks that of its
+// partitions.
 Oid encrypting_method_from(Oid table)
 {
     const List* members = find_all_inheritors(table, NoLock, nullptr);
@@ -60,7 +61,7 @@ Oid encrypting_method_from(Oid table)
         has_rows |= member.relkind == RELKIND_RELATION;
         has_mark |= member.relkind == RELKIND_PARTITIONED_TABLE && is_marked_parent(member.oid);
     }
-    return has_mark && !has_rows ? get_am_oid("tde_heap", true) : InvalidOid;
+    return (has_mark && !has_rows) || any_awaits_encryption(members) ? get_am_oid("tde_heap", true) : InvalidOid;
 }
 
 // A partitioned table that names a method has its way. One that names none has no rows to go by,

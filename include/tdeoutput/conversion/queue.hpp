@@ -38,6 +38,8 @@ Target state_of(Oid table);
 // Also true if the table is gone.
 bool is_met(const Request& request);
 
+bool any_awaits_encryption(const List* tables);
+
 // Raises an error if the table, which the caller has locked, must not be converted.
 void check_convertible(Relation table, Target target);
 

@@ -6,6 +6,9 @@
 
 namespace tde::policy {
 
+// Whether one of the tables has been asked to be encrypted. A higher layer knows.
+inline bool (*any_awaits_encryption)(const List* tables) = nullptr;
+
 // The command itself, or a copy that names the method.
 PlannedStmt* with_chosen_method(PlannedStmt* command);
 
