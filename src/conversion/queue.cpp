@@ -103,10 +103,12 @@ std::span<Request> read_requests(Oid table)
 void add_request(const Request& request)
 {
     Relation queue = table_open(require_queue(), RowExclusiveLock);
-    std::array<Datum, column_count> values{
-        ObjectIdGetDatum(request.table), BoolGetDatum(request.target == Target::encrypted),
-        BoolGetDatum(request.allows_plain_indexes), Int32GetDatum(request.failures),
-        TimestampTzGetDatum(request.retry_at), ObjectIdGetDatum(request.asked_by)};
+    std::array<Datum, column_count> values{ObjectIdGetDatum(request.table),
+                                           BoolGetDatum(request.target == Target::encrypted),
+                                           BoolGetDatum(request.allows_plain_indexes),
+                                           Int32GetDatum(request.failures),
+                                           TimestampTzGetDatum(request.retry_at),
+                                           ObjectIdGetDatum(request.asked_by)};
     std::array<bool, column_count> nulls{};
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(queue), values.data(), nulls.data());
     pg::write_with_origin(pg::conversion_origin, [&] {

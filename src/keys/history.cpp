@@ -177,18 +177,17 @@ void name_final_owner(PendingEvent& entry)
 {
     if (entry.event.key_id == nullptr || entry.owner.tablespace == statistics_tablespace)
         return;
-    pg::any_row<FormData_pg_class>(RelationRelationId, ClassTblspcRelfilenodeIndexId, SnapshotSelf,
-                                   {{Anum_pg_class_reltablespace, entry.owner.tablespace},
-                                    {Anum_pg_class_relfilenode, entry.owner.file_number}},
-                                   [&](const FormData_pg_class& holder) {
-                                       const FormData_pg_class table =
-                                           pg::class_row(holder.relrewrite).value_or(holder);
-                                       if (table.relpersistence != RELPERSISTENCE_TEMP)
-                                           entry.event.relation = MemoryContextStrdup(
-                                               TopTransactionContext,
-                                               quoted_name(table.relnamespace, table.relname));
-                                       return false;
-                                   });
+    pg::any_row<FormData_pg_class>(
+        RelationRelationId, ClassTblspcRelfilenodeIndexId, SnapshotSelf,
+        {{Anum_pg_class_reltablespace, entry.owner.tablespace},
+         {Anum_pg_class_relfilenode, entry.owner.file_number}},
+        [&](const FormData_pg_class& holder) {
+            const FormData_pg_class table = pg::class_row(holder.relrewrite).value_or(holder);
+            if (table.relpersistence != RELPERSISTENCE_TEMP)
+                entry.event.relation = MemoryContextStrdup(
+                    TopTransactionContext, quoted_name(table.relnamespace, table.relname));
+            return false;
+        });
 }
 
 void store_pending_events()

@@ -61,7 +61,8 @@ Oid encrypting_method_from(Oid table)
         has_rows |= member.relkind == RELKIND_RELATION;
         has_mark |= member.relkind == RELKIND_PARTITIONED_TABLE && is_marked_parent(member.oid);
     }
-    return (has_mark && !has_rows) || any_awaits_encryption(members) ? get_am_oid("tde_heap", true) : InvalidOid;
+    return (has_mark && !has_rows) || any_awaits_encryption(members) ? get_am_oid("tde_heap", true)
+                                                                     : InvalidOid;
 }
 
 // A partitioned table that names a method has its way. One that names none has no rows to go by,
