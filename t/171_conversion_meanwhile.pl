@@ -168,6 +168,20 @@ subtest 'DDL' => sub {
     $holder->quit;
     finish_conversions($node);
     is(leftovers($node), '', 'a dropped table takes its copy along');
+
+    # The next converter has not seen the index while it could still be opened.
+    sql("CREATE EXTENSION citext; CREATE TABLE doomed (name citext PRIMARY KEY)");
+    $holder = hold_before_swap($node, 'encrypt', 'doomed');
+    $holder->query_safe(<<'SQL');
+DROP TABLE doomed;
+DROP EXTENSION citext;
+ALTER MATERIALIZED VIEW tde_heap.conversion_queue OWNER TO CURRENT_USER;
+SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'tde_heap converter';
+COMMIT;
+SQL
+    $holder->quit;
+    finish_conversions($node, 'VACUUM');
+    is(leftovers($node), '', 'even if its operator class is gone too');
 };
 
 subtest 'an unlogged table' => sub {

@@ -11,6 +11,7 @@ extern "C" {
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/storage.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
@@ -118,6 +119,12 @@ void create_index_copy(Relation copy, Oid original)
                                             classes->values, options_of(original));
     index_close(model, NoLock);
     depend_only_on(index, RelationGetRelid(copy));
+    // Without one of these it could not be opened, not even to drop it.
+    const ObjectAddress dependent{RelationRelationId, index, 0};
+    for (int i = 0; i < info->ii_NumIndexKeyAttrs; ++i) {
+        const ObjectAddress operator_class{OperatorClassRelationId, classes->values[i], 0};
+        recordDependencyOn(&dependent, &operator_class, DEPENDENCY_AUTO);
+    }
     set_maintained(index, false);
     turn_statistics_off(index);
 }
