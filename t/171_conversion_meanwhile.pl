@@ -187,6 +187,8 @@ SQL
 subtest 'an unlogged table' => sub {
     sql('CREATE UNLOGGED TABLE loose AS TABLE t; CREATE UNIQUE INDEX ON loose (id)');
     my $holder = hold_before_swap($node, 'encrypt', 'loose');
+    my $COUNT = 'SELECT count(*) > 0 FROM pg_toast.tde_heap_copy_' . sql("SELECT 'loose'::regclass::oid");
+    is(sql("$COUNT; SET ROLE pg_read_all_data; $COUNT"), "t\nf", 'has a copy that is no way round its policies');
     my $rows = $holder->query_safe(($CHANGE =~ s/THAT/loose/gr) . ';' . rows_of('loose') . ';COMMIT');
     $holder->quit;
     finish_conversions($node);

@@ -217,8 +217,11 @@ Oid create_copy(Relation table, Target target)
     depend_only_on(copy, queue_oid());
     // It will hold transaction ids from before its creation.
     const TransactionId horizon = GetOldestNonRemovableTransactionId(table);
-    change_row<FormData_pg_class>(RelationRelationId, RELOID, copy,
-                                  [&](FormData_pg_class& row) { row.relfrozenxid = horizon; });
+    change_row<FormData_pg_class>(RelationRelationId, RELOID, copy, [&](FormData_pg_class& row) {
+        row.relfrozenxid = horizon;
+        row.relrowsecurity =
+            kind == RELKIND_RELATION; // a view that is not populated is unreadable anyway
+    });
     turn_statistics_off(copy);
     NewHeapCreateToastTable(copy, options_of(toast), AccessExclusiveLock, toast);
 
