@@ -211,7 +211,8 @@ std::optional<FormData_pg_class> decrypted_by(const FormData_pg_class& transient
 }
 
 // A damaged store must not keep a table from being dropped, so only its index is asked.
-void record_for_keys_of(const FormData_pg_class& table, const FormData_pg_class& named, const char* what)
+void record_for_keys_of(const FormData_pg_class& table, const FormData_pg_class& named,
+                        const char* what)
 {
     const Storage owner{table.reltablespace, table.relfilenode};
     Relation store = open_key_store(AccessShareLock);
