@@ -90,6 +90,12 @@ subtest 'a standby without feedback' => sub {
     my $reader = snapshot_on($standby, 'REPEATABLE READ');
     my ($xid, $file, $start) = split /[|]/,
       sql("INSERT INTO quiet VALUES (2) RETURNING txid_current(), pg_relation_filenode('quiet'), pg_current_wal_flush_lsn()");
+
+    # While anything here holds an older snapshot, the row keeps its history and needs no conflict.
+    wait_until($node, 'db', <<"SQL");
+SELECT bool_and(held IS NULL OR age(held) < age('$xid'::xid))
+    FROM (SELECT unnest(ARRAY[backend_xmin, backend_xid]) FROM pg_stat_activity UNION ALL SELECT xmin FROM pg_replication_slots) h(held)
+SQL
     finish_conversions($node, "SELECT tde_heap.encrypt('quiet')");
     ok($standby->wait_for_log(qr/conflict with recovery/, $offset), 'cancels a snapshot that would see a later row');
 
