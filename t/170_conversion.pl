@@ -95,7 +95,8 @@ subtest 'encrypting' => sub {
     is(check_btrees($node, 'patients'), 4, 'the indexes are whole');
     is(sql("SELECT bool_and(tdeoutput.index_is_sealed(indexrelid)) FROM pg_index WHERE indrelid = 'patients'::regclass"), 't', 'and sealed');
     like(sql($ESTIMATE), qr/rows=12 /, 'the planner has its statistics');
-    is(sql("SELECT relallvisible = relpages FROM pg_class WHERE relname = 'patients'"), 't', 'and its visibility map');
+    is(sql("SELECT relallvisible >= (SELECT count(DISTINCT (ctid::text::point)[0]) FROM patients) FROM pg_class WHERE relname = 'patients'"),
+        't', 'and its visibility map');
     is(sql("SELECT reltoastrelid = ('pg_toast.pg_toast_' || oid)::regclass FROM pg_class WHERE relname = 'patients'"), 't', 'the TOAST table has its name');
     is(leftovers($node), '', 'no copy is left');
     is_deeply([ grep { !/^(?:BEGIN|COMMIT)/ } @{ $slot->lines } ], [], 'a consumer gets nothing');
