@@ -45,7 +45,8 @@ sub is_held_by {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     my $retired = "FROM tde_heap.keys WHERE state = 'retired'";
 
-    wait_until($primary, 'db', "SELECT coalesce(bool_and(needed_by ~ '$holder'), true) $retired");
+    # Older keys that nobody needs must go first.
+    wait_until($primary, 'db', "SELECT coalesce(bool_and(coalesce(needed_by, '') ~ '$holder'), true) $retired");
     my $count = $primary->safe_psql('db', "SELECT count(*) $retired");
     return ok(!is_erased($primary, 'db', 1.5) && $primary->safe_psql('db', "SELECT count(*) $retired") == $count, $name);
 }
