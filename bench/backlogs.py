@@ -57,6 +57,35 @@ def _insert_mostly_unpublished(cluster: Cluster, size: int) -> None:
     _in_transactions(cluster, size, 1000, inserts)
 
 
+def _insert_under_savepoints(cluster: Cluster, size: int) -> None:
+    cluster.execute(f"""DO $$ BEGIN FOR lo IN 1..{size} BY 100 LOOP
+        BEGIN
+            INSERT INTO payments {six_columns("lo", "lo + 99")};
+            IF lo % 1000 = 901 THEN RAISE division_by_zero; END IF;
+        EXCEPTION WHEN division_by_zero THEN NULL;
+        END;
+    END LOOP; END $$""")
+
+
+def _create_orders(cluster: Cluster, _size: int) -> None:
+    cluster.execute("""CREATE TABLE orders (id uuid PRIMARY KEY, number int UNIQUE, placed date,
+            changed timestamptz, weight float8, tags text[], details jsonb, remark text);
+        ALTER TABLE orders REPLICA IDENTITY FULL""")
+
+
+def _place_and_change_orders(cluster: Cluster, size: int) -> None:
+    changes = """INSERT INTO orders
+        SELECT md5(g::text)::uuid, g, date '2020-01-01' + g % 1500,
+            timestamptz '2020-01-01Z' + g * interval '1.234567 s', nullif(g % 5, 0) * sqrt(g),
+            ARRAY['region ' || g % 7, 'priority'],
+            jsonb_build_object('customer', g % 5000, 'items', jsonb_build_array(g, g + 1),
+                'address', jsonb_build_object('street', 'Long Lane ' || g % 300, 'paid', true)),
+            CASE WHEN g % 3 = 0 THEN 'leave it at the door' END
+        FROM generate_series(lo, hi) g;
+        UPDATE orders SET tags = tags || text 'shipped' WHERE number BETWEEN lo AND hi"""
+    _in_transactions(cluster, size, 20, changes)
+
+
 def fill_payments(cluster: Cluster, size: int) -> None:
     cluster.execute(f"""CREATE TABLE payments {COLUMNS};
         INSERT INTO payments {six_columns("1", str(size))};
@@ -96,6 +125,8 @@ def _run_pgbench(cluster: Cluster, size: int) -> None:
 ROWS = Backlog(_create_payments, _insert_payments(1000))
 SINGLE_ROWS = Backlog(_create_payments, _insert_payments(1))
 ONE_TRANSACTION = Backlog(_create_payments, _insert_payments(None))
+SAVEPOINTS = Backlog(_create_payments, _insert_under_savepoints)
+ORDERS = Backlog(_create_orders, _place_and_change_orders)
 MOSTLY_UNPUBLISHED = Backlog(_create_unpublished, _insert_mostly_unpublished, "TABLE payments")
 UPDATES = Backlog(fill_payments, _update_payments)
 TOAST = Backlog(_create_documents, _insert_documents(10))

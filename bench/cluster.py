@@ -138,6 +138,15 @@ class Cluster:
     def value(self, query: str) -> Any:
         return self.row(query)[0]
 
+    def offer_tls(self) -> None:
+        run(
+            *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost"),
+            *("-keyout", self.directory / "server.key", "-out", self.directory / "server.crt"),
+        )
+        self.execute("ALTER SYSTEM SET ssl = on")
+        self.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: self.value("SHOW ssl") == "on", "TLS")
+
     def pgbench(self, *arguments: str) -> str:
         return run("pgbench", *arguments, self.conninfo)
 

@@ -28,6 +28,7 @@ PGOUTPUT = Plugin("pgoutput", {"proto_version": "1", "publication_names": "pub"}
 STREAMING = Plugin(
     "pgoutput", PGOUTPUT.options | {"proto_version": "2", "streaming": "on"}, PGOUTPUT.row_prefixes
 )
+BINARY = Plugin("pgoutput", PGOUTPUT.options | {"binary": "true"}, PGOUTPUT.row_prefixes)
 WAL2JSON = Plugin("wal2json", {"format-version": "2"}, ('{"action":"I"',))
 
 
@@ -132,12 +133,15 @@ class Consumer:
 
 
 class Recvlogical(Consumer):
+    ssl_mode = "disable"
+
     def consume(self) -> float:
         # Linux adds what a child wrote to its parent's count, even what went to /dev/null.
         written_before = _proc_number("self", "io", "wchar")
         own_before = _proc_number("thread-self", "io", "wchar")
         seconds, _ = self.run_client(
-            *("pg_recvlogical", "-d", self.cluster.conninfo, "--slot", COPY, "--start"),
+            *("pg_recvlogical", "-d", f"{self.cluster.conninfo} sslmode={self.ssl_mode}"),
+            *("--slot", COPY, "--start"),
             *("--no-loop", "--endpos", self.end, "--file", "/dev/null"),
             *(f"--option={name}={value}" for name, value in self.plugin.options.items()),
         )
@@ -146,6 +150,14 @@ class Recvlogical(Consumer):
         newlines = self.messages
         self.check("bytes", written - newlines, self.bytes)
         return seconds
+
+
+class RecvlogicalOverTls(Recvlogical):
+    ssl_mode = "require"
+
+    def __init__(self, backlog: Loaded, plugin: Plugin) -> None:
+        backlog.cluster.offer_tls()
+        super().__init__(backlog, plugin)
 
 
 class SqlFunction(Consumer):

@@ -9,6 +9,7 @@ from . import backlogs, options
 from .backlogs import Backlog, Loaded, loaded
 from .cluster import PRELOADED, BenchError, Side, chosen_formats, run
 from .consumers import (
+    BINARY,
     PGOUTPUT,
     STREAMING,
     WAL2JSON,
@@ -16,6 +17,7 @@ from .consumers import (
     Drain,
     Plugin,
     Recvlogical,
+    RecvlogicalOverTls,
     SqlFunction,
     Subscriber,
 )
@@ -36,6 +38,7 @@ class Workload:
 
 
 ROWS = (backlogs.ROWS, 400_000)
+ORDERS = (backlogs.ORDERS, 100_000, RecvlogicalOverTls)
 HUGE = (backlogs.ONE_TRANSACTION, 5_000_000)
 
 # Neighbours with the same backlog share one load of it.
@@ -49,6 +52,10 @@ WORKLOADS = {
     "toast": Workload("100 kB TOAST values", backlogs.TOAST, 3000),
     "spilled": Workload("One huge transaction, spilled", *HUGE, pairs=2),
     "streamed": Workload("One huge transaction, streamed", *HUGE, plugin=STREAMING, pairs=2),
+    "savepoints": Workload("Savepoints, spilled", backlogs.SAVEPOINTS, 1_000_000),
+    "many_tables": Workload("10,000 tables of ten rows", backlogs.MANY_TABLES, 10_000),
+    "orders": Workload("Orders over TLS, as text", *ORDERS),
+    "binary_orders": Workload("Orders over TLS, binary", *ORDERS, plugin=BINARY),
     "unpublished": Workload("Nine rows in ten unpublished", backlogs.MOSTLY_UNPUBLISHED, 1_000_000),
     "plain": Workload("Plain tables, library preloaded", *ROWS, sides=(PRELOADED,)),
 }

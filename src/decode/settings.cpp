@@ -37,7 +37,7 @@ void define()
     pg::define_fast_path("tdeoutput.direct_encoding",
                          "Encodes rows without pgoutput where that is simple.", &direct_encoding);
     pg::define_fast_path("tdeoutput.pack_spills",
-                         "Spills a run of small rows to disk as one change.", &pack_spills);
+                         "Buffers and spills a run of rows as one change.", &pack_spills);
 }
 
 } // namespace tde::decode::settings

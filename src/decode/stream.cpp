@@ -44,6 +44,12 @@ void invalidate_all_tables(Datum argument, int /*cache*/, uint32 /*hash*/)
     invalidate_table(argument, InvalidOid);
 }
 
+void note_membership_change(Datum /*argument*/, int /*cache*/, uint32 /*hash*/)
+{
+    for (Stream* stream = newest_stream; stream != nullptr; stream = stream->older)
+        stream->memberships.note_change();
+}
+
 void watch_catalogs()
 {
     static bool is_watching = false;
@@ -51,12 +57,13 @@ void watch_catalogs()
         return;
     pg::watch_publishing(invalidate_table, invalidate_all_tables);
     CacheRegisterSyscacheCallback(TYPEOID, invalidate_all_tables, 0); // for our encoders
+    CacheRegisterSyscacheCallback(PUBLICATIONRELMAP, note_membership_change, 0);
 }
 
 } // namespace
 
 Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
-    : context(context), original(*context->reorder), stats(*stats), tables(context, formats),
+    : context(context), original(*context->reorder), packs(context, pack_prefix()), memberships(context), stats(*stats), tables(context, formats),
       older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);

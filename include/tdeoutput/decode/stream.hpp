@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tdeoutput/decode/capture/old_keys.hpp"
+#include "tdeoutput/decode/capture/row_packs.hpp"
 #include "tdeoutput/decode/replay/toast_values.hpp"
 #include "tdeoutput/decode/send/publications.hpp"
 #include "tdeoutput/decode/stats.hpp"
@@ -38,16 +39,18 @@ struct Stream {
     void leave_callback() { is_in_callback = false; }
     void begin_replay();
     void wipe_keys() noexcept;
+    [[nodiscard]] const char* pack_prefix() const { return &message_prefix[1]; }
 
     LogicalDecodingContext* context;
     ReorderBuffer original; // for its callbacks, which lead to the plugin
     MessagePrefix message_prefix{};
     MemoryContext row_memory = nullptr; // reset after each change
-    MemoryContext pack_memory = nullptr;
+    PackWriter packs;
 
     const PGOutputData* pgoutput = nullptr; // null for any other plugin
     OutputPluginCallbacks pgoutput_callbacks{};
     SeenFilters filters;
+    CachedMemberships memberships;
     Sending* question = nullptr; // if set, the next change callback only answers it
 
     SlotStats& stats;

@@ -22,6 +22,8 @@ std::array<DecodeFunction, RM_MAX_ID + 1> original_decoders;
 
 void decode_as_usual(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
+    if (Stream* stream = Stream::find(context))
+        stream->packs.finish();
     if (const DecodeFunction original = original_decoders[XLogRecGetRmid(buffer->record)])
         original(context, buffer);
     else
@@ -153,6 +155,11 @@ void intercept_wal_records()
     for (const FormatKind* kind : format_kinds())
         if (kind->resource_manager && RmgrIdExists(*kind->resource_manager))
             intercept(*kind->resource_manager, decode_for_format);
+    for (int manager = 0; manager <= RM_MAX_ID; ++manager)
+        if (const DecodeFunction decoder = RmgrTable[manager].rm_decode;
+            decoder != nullptr && decoder != decode_for_format &&
+            original_decoders[manager] == nullptr)
+            intercept(manager, decode_as_usual);
 }
 
 } // namespace tde::decode

@@ -1,7 +1,5 @@
 #include "tdeoutput/decode/capture/queue.hpp"
 
-#include "tdeoutput/decode/capture/row_packs.hpp"
-
 namespace tde::decode {
 namespace {
 
@@ -11,26 +9,54 @@ static_assert(2 * sizeof(Size) + sizeof(MessagePrefix) + sizeof(ChunkHeader) ==
                   sizeof(HeapTupleData) + chunk_data_offset + chunk_fixed_size,
               "a private message must weigh as much as a queued chunk");
 
-pg::QueuedTuple* copy_row(ReorderBuffer* reorder, const LoggedRow& row, int index)
+// One row of a record, and what the decoder must remember of it.
+struct CapturedRow {
+    LoggedRow logged;
+    int index;
+    OldKeys::Id key_columns;
+
+    [[nodiscard]] std::size_t tuple_size() const
+    {
+        return logged.image.empty() ? 0 : RowImage::omitted_size + logged.image.size();
+    }
+
+    void write_tuple(void* to) const
+    {
+        if (logged.image.empty())
+            return;
+        auto* header = static_cast<HeapTupleHeader>(to);
+        header->t_choice.t_heap = {};
+        header->t_choice.t_heap.t_xmax = key_columns;
+        header->t_choice.t_heap.t_field3.t_cid = index;
+        header->t_ctid = logged.position;
+        memcpy(static_cast<std::uint8_t*>(to) + RowImage::omitted_size, logged.image.data(),
+               logged.image.size());
+    }
+
+    pg::QueuedTuple* copy(ReorderBuffer* reorder) const
+    {
+        if (logged.image.empty())
+            return nullptr;
+        pg::QueuedTuple* queued =
+            pg::allocate_queued_tuple(reorder, logged.image.size() - RowImage::fixed_size);
+        HeapTuple tuple = pg::tuple_of(queued);
+        tuple->t_len = tuple_size();
+        tuple->t_tableOid = InvalidOid;
+        ItemPointerSetInvalid(&tuple->t_self);
+        write_tuple(tuple->t_data);
+        return queued;
+    }
+};
+
+bool is_sealed(const LoggedRow& row)
 {
-    if (row.image.empty())
-        return nullptr;
-    pg::QueuedTuple* queued =
-        pg::allocate_queued_tuple(reorder, row.image.size() - RowImage::fixed_size);
-    HeapTuple tuple = pg::tuple_of(queued);
-    tuple->t_len = RowImage::omitted_size + row.image.size();
-    tuple->t_tableOid = InvalidOid;
-    ItemPointerSetInvalid(&tuple->t_self);
-    tuple->t_data->t_choice.t_heap = {};
-    tuple->t_data->t_choice.t_heap.t_field3.t_cid = index;
-    tuple->t_data->t_ctid = row.position;
-    memcpy(pg::image_of(tuple).data(), row.image.data(), row.image.size());
-    return queued;
+    return !row.image.empty() && (load<uint16>(row.image.data()) & HEAP_NATTS_MASK) == 0;
 }
 
 void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& header,
                  ConstBytes content)
 {
+    stream.packs.finish();
     ReorderBuffer* reorder = stream.context->reorder;
     const Size size = sizeof header + content.size();
     auto* message = static_cast<std::uint8_t*>(MemoryContextAlloc(reorder->context, size));
@@ -91,26 +117,38 @@ void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::Old
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
 {
+    const bool is_packed = stream.packs.accepts(record);
+    if (!is_packed)
+        stream.packs.finish();
     if (record.is_toast_chunk) {
         queue_toast_row(stream, buffer, record);
         return;
     }
-    ReorderBuffer* reorder = stream.context->reorder;
+    const TransactionId xid = XLogRecGetXid(buffer->record);
+    const RepOriginId origin = XLogRecGetOrigin(buffer->record);
+    const CapturedRow old_row{record.old_row, 0,
+                              is_sealed(record.old_row) ? stream.old_keys.current_of(xid) : 0};
     for (int i = 0; i < record.row_count; ++i) {
+        const CapturedRow new_row{record.next_row(), i, 0};
+        const bool ends_batch = record.ends_batch && i + 1 == record.row_count;
+        if (is_packed) {
+            std::uint8_t* place = stream.packs.add(
+                {buffer->origptr, record.file, xid, static_cast<uint16>(old_row.tuple_size()),
+                 static_cast<uint16>(new_row.tuple_size()), origin,
+                 static_cast<uint8>(record.action), ends_batch});
+            old_row.write_tuple(place);
+            new_row.write_tuple(place + MAXALIGN(old_row.tuple_size()));
+            continue;
+        }
+        ReorderBuffer* reorder = stream.context->reorder;
         ReorderBufferChange* change = pg::allocate_change(reorder);
         change->action = record.action;
-        change->origin_id = XLogRecGetOrigin(buffer->record);
+        change->origin_id = origin;
         pg::locator_of(change) = record.file;
-        change->data.tp.newtuple = copy_row(reorder, record.next_row(), i);
-        change->data.tp.oldtuple = copy_row(reorder, record.old_row, i);
-        if (HeapTuple old_row = pg::tuple_of(change->data.tp.oldtuple);
-            old_row != nullptr && HeapTupleHeaderGetNatts(old_row->t_data) == 0)
-            old_row->t_data->t_choice.t_heap.t_xmax =
-                stream.old_keys.current_of(XLogRecGetXid(buffer->record));
-        change->data.tp.clear_toast_afterwards = record.ends_batch && i + 1 == record.row_count;
-        ReorderBufferQueueChange(reorder, XLogRecGetXid(buffer->record), buffer->origptr, change,
-                                 false);
-        pack_latest_rows(stream, XLogRecGetXid(buffer->record));
+        change->data.tp.newtuple = new_row.copy(reorder);
+        change->data.tp.oldtuple = old_row.copy(reorder);
+        change->data.tp.clear_toast_afterwards = ends_batch;
+        ReorderBufferQueueChange(reorder, xid, buffer->origptr, change, false);
     }
 }
 

@@ -1,6 +1,5 @@
 #include "tdeoutput/decode/replay/callbacks.hpp"
 
-#include "tdeoutput/decode/capture/row_packs.hpp"
 #include "tdeoutput/decode/replay/permission.hpp"
 #include "tdeoutput/decode/replay/undecodable.hpp"
 #include "tdeoutput/decode/send/batching.hpp"
@@ -82,17 +81,35 @@ void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation rela
     stream.leave_callback();
 }
 
-template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
-void on_queued_change(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation relation,
-                      ReorderBufferChange* queued)
+// Null if the server would give no plugin a row of that file.
+Relation open_decoded_table(const ReorderBuffer* reorder, const pg::Locator& file)
 {
-    if (!is_pack(queued)) {
-        on_row<plugin_callback>(reorder, transaction, relation, queued);
-        return;
+    const Oid oid = pg::relation_of_file(pg::file_id(file));
+    Relation relation = OidIsValid(oid) ? RelationIdGetRelation(oid) : nullptr;
+    if (relation == nullptr)
+        elog(ERROR, "could not map file \"%s\" to a relation", pg::path_of(file));
+    if (RelationIsLogicallyLogged(relation) && !IsToastRelation(relation) &&
+        (!OidIsValid(relation->rd_rel->relrewrite) || reorder->output_rewrites))
+        return relation;
+    RelationClose(relation);
+    return nullptr;
+}
+
+void on_pack(ReorderBuffer* reorder, ReorderBufferTXN* transaction, ConstBytes content)
+{
+    PackReader pack(reorder, content);
+    for (ReorderBufferChange* row = pack.next(); row != nullptr;) {
+        const pg::Locator file = pg::locator_of(row);
+        Relation relation = open_decoded_table(reorder, file);
+        do {
+            if (relation != nullptr)
+                on_row<&ReorderBuffer::apply_change>(reorder, transaction, relation, row);
+            row = pack.next();
+        } while (row != nullptr && pg::file_id(pg::locator_of(row)) == pg::file_id(file));
+        if (relation != nullptr)
+            RelationClose(relation);
     }
-    PackReader pack(queued);
-    while (ReorderBufferChange* row = pack.next())
-        on_row<plugin_callback>(reorder, transaction, relation, row);
+    note_work();
 }
 
 template <ReorderBufferMessageCB ReorderBuffer::* plugin_callback>
@@ -100,6 +117,10 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
                 bool is_transactional, const char* prefix, Size size, const char* message)
 {
     Stream& stream = Stream::of(reorder);
+    if (is_transactional && strcmp(prefix, stream.pack_prefix()) == 0) {
+        on_pack(reorder, transaction, bytes_at(message, size));
+        return;
+    }
     if (!is_transactional || strcmp(prefix, stream.message_prefix.data()) != 0) {
         (stream.original.*plugin_callback)(reorder, transaction, lsn, is_transactional, prefix,
                                            size, message);
@@ -116,8 +137,8 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
 void hook_reorder_buffer(Stream& stream)
 {
     ReorderBuffer* reorder = stream.context->reorder;
-    reorder->apply_change = on_queued_change<&ReorderBuffer::apply_change>;
-    reorder->stream_change = on_queued_change<&ReorderBuffer::stream_change>;
+    reorder->apply_change = on_row<&ReorderBuffer::apply_change>;
+    reorder->stream_change = on_row<&ReorderBuffer::stream_change>;
     reorder->message = on_message<&ReorderBuffer::message>;
     reorder->stream_message = on_message<&ReorderBuffer::stream_message>;
 }

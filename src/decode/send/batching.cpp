@@ -19,17 +19,20 @@ namespace {
 constexpr std::size_t max_held_bytes = 65536;
 constexpr int64 max_held_nanoseconds = 2000000;
 constexpr int watch_interval_ms = 20;
+constexpr std::size_t send_time_offset = 1 + 2 * sizeof(XLogRecPtr);
 constexpr std::size_t keepalive_size = 1 + sizeof(XLogRecPtr) + sizeof(TimestampTz) + 1;
 
 const PQcommMethods* socket_methods = nullptr;
 XLogPageReadCB read_wal_page = nullptr;
 ReorderBufferBeginCB begin_transaction = nullptr;
+LogicalOutputPluginWriterWrite write_as_usual = nullptr;
 TimeoutId watch_timer;
 
 struct Batch {
     LogicalDecodingContext* context = nullptr; // null while the walsender is not decoding
     std::size_t bytes = 0;
     int64 deadline = 0;
+    uint64 send_time = 0; // as the walsender last wrote it
     bool must_drain = false;
     bool has_woken_consumer = false; // for the current transaction
     bool is_reading_wal = false;
@@ -136,6 +139,23 @@ void put_message(char type, const char* message, std::size_t size)
     batch.must_drain |= type != 'd' || size == 0 || message[0] != 'w';
 }
 
+// For each message the walsender reads the clock, and asks whether to flush and to hear the consumer.
+// Within a batch the answers are known.
+void write_message(LogicalDecodingContext* context, XLogRecPtr lsn, TransactionId xid, bool is_last)
+{
+    const StringInfoData& out = *context->out;
+    auto* send_time = reinterpret_cast<std::uint8_t*>(out.data) + send_time_offset;
+    if (!context->end_xact && batch.bytes + out.len < max_held_bytes && is_holding() &&
+        coarse_now() < batch.deadline) {
+        store(send_time, batch.send_time);
+        socket_methods->putmessage_noblock('d', out.data, out.len);
+        batch.bytes += out.len;
+        return;
+    }
+    write_as_usual(context, lsn, xid, is_last);
+    batch.send_time = load<uint64>(send_time);
+}
+
 int read_page(XLogReaderState* reader, XLogRecPtr page, int size, XLogRecPtr record, char* out)
 {
     if (!is_flushed(page + size))
@@ -189,6 +209,7 @@ void batch_sends(LogicalDecodingContext* context)
     pg::make_owned<BatchOwner>(context->context, context);
     read_wal_page = std::exchange(context->reader->routine.page_read, read_page);
     begin_transaction = std::exchange(context->reorder->begin, begin);
+    write_as_usual = std::exchange(context->write, write_message);
     batch = {.context = context};
 }
 

@@ -105,6 +105,7 @@ void examine(const PluginCall& call, Table& table)
         table.sending[REORDER_BUFFER_CHANGE_DELETE] = sending(actions->pubdelete);
     }
     table.is_examined = true;
+    call.stream.memberships.note_new_table();
 }
 
 // Null if invalidations keep arriving while we look.

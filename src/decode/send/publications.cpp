@@ -96,4 +96,17 @@ std::optional<PublicationActions> SeenFilters::look(const PGOutputData& options,
     return is_filtered ? std::optional(all) : std::nullopt;
 }
 
+void CachedMemberships::note_new_table()
+{
+    constexpr int max_count = 32;
+    if (++count_ < max_count)
+        return;
+    const ReorderBufferTXN* oldest = ReorderBufferGetOldestTXN(context_->reorder);
+    if (oldest == nullptr || oldest->first_lsn < changed_at_)
+        return;
+    // Whatever the hash, all lists go. No callback runs, so pgoutput keeps what it has decided.
+    SysCacheInvalidate(PUBLICATIONRELMAP, 0);
+    count_ = 0;
+}
+
 } // namespace tde::decode

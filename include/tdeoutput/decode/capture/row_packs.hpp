@@ -1,31 +1,78 @@
-// The reorder buffer writes each change to a spill file with one system call, and reads it back
-// with two. So once a transaction has spilled, a run of its small rows becomes a single change.
+// The reorder buffer allocates, accounts for, spills and looks up each change by itself. So rows that
+// follow one another in WAL travel through it as one private message, a pack.
+//
+// A pack ends before any other record that could queue something, so no snapshot, invalidation or
+// abort falls within it. It belongs to the top transaction, whatever savepoints its rows have, since
+// the server spills each of those to a file of its own.
 #pragma once
 
-#include "tdeoutput/decode/stream.hpp"
+#include "tdeoutput/decode/capture/row_record.hpp"
 
 namespace tde::decode {
 
-// Call after a row of that transaction was queued.
-void pack_latest_rows(Stream& stream, TransactionId xid);
+// Its tuples follow it, each one aligned.
+struct PackedRow {
+    XLogRecPtr lsn;
+    pg::Locator file;
+    TransactionId xid;
+    uint16 old_size; // 0 if there is no such tuple
+    uint16 new_size;
+    RepOriginId origin;
+    uint8 action;
+    bool clear_toast_afterwards;
+};
 
-bool is_pack(const ReorderBufferChange* change);
+class PackWriter {
+public:
+    // The prefix marks the messages, and must last.
+    PackWriter(LogicalDecodingContext* context, const char* prefix) noexcept
+        : context_(context), prefix_(prefix)
+    {
+    }
 
-// The changes in a pack, as they were queued.
+    [[nodiscard]] bool accepts(const RowRecord& record) const;
+
+    // Returns the place for the row's tuples.
+    std::uint8_t* add(const PackedRow& row);
+
+    // Call before anything else reaches the reorder buffer.
+    void finish()
+    {
+        if (size_ > 0)
+            queue();
+    }
+
+private:
+    // The server restores 4,096 changes at a time whatever their size, so packs must stay small.
+    static constexpr std::size_t full_size = 4096;
+    static constexpr std::size_t largest_record = BLCKSZ;
+
+    void queue();
+
+    LogicalDecodingContext* context_;
+    const char* prefix_;
+    TransactionId top_xid_ = InvalidTransactionId;
+    std::size_t size_ = 0;
+    // A row that is larger than a full pack is alone in one.
+    alignas(MAXIMUM_ALIGNOF) std::array<std::uint8_t, 2 * largest_record> content_{};
+};
+
+// The changes in a pack, as the server would have queued them.
 class PackReader {
 public:
-    explicit PackReader(const ReorderBufferChange* pack);
+    PackReader(ReorderBuffer* reorder, ConstBytes pack) : reorder_(reorder), rest_(pack) {}
 
-    // Null at the end. Valid until the next call.
+    // Null at the end. Valid until the next call. Leaves out the rows of undone savepoints.
     ReorderBufferChange* next();
 
 private:
-    pg::QueuedTuple* take_tuple(pg::QueuedTuple& holder, uint32 size);
+    pg::QueuedTuple* take_tuple(pg::QueuedTuple& holder, std::size_t size);
 
-    ReorderBufferChange change_;
+    ReorderBuffer* reorder_;
+    ConstBytes rest_;
+    ReorderBufferChange change_{};
     pg::QueuedTuple old_row_{};
     pg::QueuedTuple new_row_{};
-    Bytes rest_;
 };
 
 } // namespace tde::decode

@@ -18,6 +18,7 @@ public:
 
     // The new rows, in order. Call it `row_count` times. That of a DELETE is empty.
     LoggedRow next_row();
+    [[nodiscard]] std::size_t unread_size() const { return rest_.size(); }
 
     ReorderBufferChangeType action = REORDER_BUFFER_CHANGE_INSERT;
     pg::Locator file{};

@@ -2,6 +2,7 @@
 // up once, not for every value. It knows nothing of filters, column lists or partition roots.
 #pragma once
 
+#include "tdeoutput/decode/send/value_encoder.hpp"
 #include "tdeoutput/pg/rows.hpp"
 
 namespace tde::decode {
@@ -16,27 +17,13 @@ public:
                 HeapTuple new_row, ReorderBufferChangeType action);
 
 private:
-    enum class Method : std::uint8_t {
-        int2,
-        int4,
-        int8,
-        boolean,
-        string,
-        bytea,
-        as_text,
-        as_binary
-    };
-
     struct Field {
         int column;
-        Method method;
         bool is_varlena;
-        FmgrInfo function;
+        ValueEncoder values;
     };
 
-    static Method text_method(Oid function);
     void encode_row(StringInfo out, TupleDesc descriptor, HeapTuple row);
-    static void encode_value(StringInfo out, Field& field, Datum value);
 
     std::span<Field> fields_;
     pg::RowValues row_;

@@ -34,4 +34,22 @@ private:
     std::set<std::pair<Oid, Oid>> filters_; // table and publication
 };
 
+// pgoutput leaves a list of publications in the server's cache for each table, and before 17 the
+// server searches such lists one by one. So we drop them, while every snapshot would read the same.
+class CachedMemberships {
+public:
+    explicit CachedMemberships(const LogicalDecodingContext* context) noexcept
+        : context_(context), changed_at_(context->slot->data.confirmed_flush)
+    {
+    }
+
+    void note_change() { changed_at_ = std::max(changed_at_, context_->reader->EndRecPtr); }
+    void note_new_table();
+
+private:
+    const LogicalDecodingContext* context_;
+    XLogRecPtr changed_at_; // or earlier
+    int count_ = 0;
+};
+
 } // namespace tde::decode
