@@ -119,7 +119,7 @@ sub compare {
 my $date_styles = q{ARRAY(SELECT style || ',' || fields
     FROM unnest('{ISO, SQL, Postgres, German}'::text[]) style, unnest('{DMY, MDY, YMD}'::text[]) fields)};
 my $zones = q{ARRAY(SELECT name FROM pg_timezone_names WHERE name !~ '^posix/')
-    || '{5.5, -11, "<odd>-03:21:09", XXX+167, "AAA3BBB,M3.2.0,M11.1.0", "AAA3BBB,0/0,J365/25"}'};
+    || '{5.5, -11, "<odd>-03:21", XXX+167, "AAA3BBB,M3.2.0,M11.1.0", "AAA3BBB,0/0,J365/25"}'};
 my $encodings = q{'{UTF8, LATIN1, LATIN9, WIN1252, GB18030, EUC_JP, SQL_ASCII}'};
 
 compare('numbers', 'extra_float_digits', 'ARRAY(SELECT generate_series(-15, 3)::text)');

@@ -15,34 +15,54 @@ bool is_key_store(Relation relation)
 
 void release(Table& table)
 {
-    if (table.memory != nullptr)
-        MemoryContextDelete(table.memory);
+    if (table.columns.data() != nullptr)
+        pg::free_columns(table.columns);
+    if (table.encoder != nullptr)
+        table.encoder->destroy();
     const Oid oid = table.oid;
     table = {};
     table.oid = oid;
 }
 
+HTAB* make_map_by_oid(const char* name, Size entry_size, MemoryContext memory)
+{
+    HASHCTL control{};
+    control.keysize = sizeof(Oid);
+    control.entrysize = entry_size;
+    control.hcxt = memory;
+    return hash_create(name, 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
 } // namespace
+
+// One memory context serves all tables, since a stream may have tens of thousands.
+void TableCache::start_anew()
+{
+    tables_ = nullptr;
+    if (memory_ == nullptr)
+        memory_ = AllocSetContextCreate(context_->context, "tdeoutput tables", 0,
+                                        ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_INITSIZE);
+    MemoryContextReset(memory_);
+    types_ = make_map_by_oid("tdeoutput types", sizeof(Type), memory_);
+    tables_ = make_map_by_oid("tdeoutput tables", sizeof(Table), memory_);
+    memory_epoch_ = epoch_;
+}
 
 void TableCache::look_up(Relation relation)
 {
     last_ = nullptr;
-    if (tables_ == nullptr) {
-        HASHCTL control{};
-        control.keysize = sizeof(Oid);
-        control.entrysize = sizeof(Table);
-        control.hcxt = context_->context;
-        tables_ =
-            hash_create("tdeoutput tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-    }
+    if (memory_epoch_ != epoch_)
+        start_anew();
     if (hash_get_num_entries(tables_) > entry_limit_)
         drop_invalid_entries();
 
     bool found = false;
     auto& table = *static_cast<Table*>(hash_search(tables_, &relation->rd_id, HASH_ENTER, &found));
-    if (!found)
-        table.memory = nullptr;
-    if (!found || table.epoch != epoch_)
+    if (!found) {
+        table = {};
+        table.oid = relation->rd_id;
+    }
+    if (table.epoch != epoch_)
         build(table, relation);
     last_ = &table;
 }
@@ -50,21 +70,36 @@ void TableCache::look_up(Relation relation)
 void TableCache::build(Table& table, Relation relation)
 {
     release(table);
-    // Blocks that never grow, since a stream may have tens of thousands of these.
-    table.memory = AllocSetContextCreate(context_->context, "tdeoutput table", 0,
-                                         ALLOCSET_SMALL_INITSIZE, ALLOCSET_SMALL_INITSIZE);
     MemoryContext scratch =
-        AllocSetContextCreate(table.memory, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
+        AllocSetContextCreate(memory_, "tdeoutput look-ups", ALLOCSET_SMALL_SIZES);
     MemoryContext previous = MemoryContextSwitchTo(scratch);
     if (const std::optional<std::size_t> format = find_format(*relation->rd_rel))
         table.format = formats_[*format].get();
     table.is_key_store = is_key_store(relation);
-    MemoryContextSwitchTo(table.memory);
+    MemoryContextSwitchTo(memory_);
     if (table.format != nullptr)
         table.columns = pg::describe_columns(RelationGetDescr(relation));
     MemoryContextSwitchTo(previous);
     MemoryContextDelete(scratch);
     table.epoch = epoch_;
+}
+
+RowEncoder& TableCache::encoder_of(Table& table, Relation relation, bool is_binary)
+{
+    if (table.encoder != nullptr) [[likely]]
+        return *table.encoder;
+    MemoryContext previous = MemoryContextSwitchTo(memory_);
+    table.encoder = RowEncoder::make(relation, [&](Oid oid) {
+        auto* type = static_cast<Type*>(hash_search(types_, &oid, HASH_FIND, nullptr));
+        if (type == nullptr) {
+            const ValueEncoder values(oid, is_binary); // first, since it may fail
+            type = static_cast<Type*>(hash_search(types_, &oid, HASH_ENTER, nullptr));
+            type->values = values;
+        }
+        return &type->values;
+    });
+    MemoryContextSwitchTo(previous);
+    return *table.encoder;
 }
 
 // Dropped tables would otherwise stay for the life of the stream.

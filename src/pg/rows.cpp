@@ -37,6 +37,14 @@ Columns describe_columns(TupleDesc descriptor)
     return {columns, static_cast<std::size_t>(descriptor->natts)};
 }
 
+void free_columns(Columns columns)
+{
+    for (const Column& column : columns)
+        if (!column.unstored_default.empty())
+            pfree(const_cast<std::uint8_t*>(column.unstored_default.data()));
+    pfree(const_cast<Column*>(columns.data()));
+}
+
 RowValues split_row(HeapTuple tuple, TupleDesc descriptor)
 {
     const RowValues row{allocate<Datum>(descriptor->natts), allocate<bool>(descriptor->natts)};

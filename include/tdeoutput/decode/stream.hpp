@@ -49,6 +49,7 @@ struct Stream {
 
     const PGOutputData* pgoutput = nullptr; // null for any other plugin
     OutputPluginCallbacks pgoutput_callbacks{};
+    bool knows_begin_flag = false;
     SeenFilters filters;
     CachedMemberships memberships;
     Sending* question = nullptr; // if set, the next change callback only answers it

@@ -18,7 +18,6 @@ struct Table {
 
     Oid oid;
     uint64 epoch; // the cache's, while the entry is valid
-    MemoryContext memory;
     RowFormat* format; // null for a plain table
     bool is_key_store; // which no plugin may see
     bool is_examined;  // for row filters
@@ -46,6 +45,9 @@ public:
         return *last_;
     }
 
+    // For the table that was described last.
+    RowEncoder& encoder_of(Table& table, Relation relation, bool is_binary);
+
     // InvalidOid stands for all tables.
     void invalidate(Oid relation);
     // Grows at each invalidation of all tables.
@@ -54,12 +56,21 @@ public:
 private:
     static constexpr uint64 never = 0;
 
+    struct Type {
+        Oid oid;
+        ValueEncoder values;
+    };
+
+    void start_anew();
     void look_up(Relation relation);
     void build(Table& table, Relation relation);
     void drop_invalid_entries();
 
     LogicalDecodingContext* context_;
     const Formats& formats_;
+    MemoryContext memory_ = nullptr;
+    uint64 memory_epoch_ = never;
+    HTAB* types_ = nullptr;
     HTAB* tables_ = nullptr;
     Table* last_ = nullptr;
     uint64 epoch_ = never + 1;

@@ -16,6 +16,7 @@ inline Bytes image_of(HeapTuple tuple)
 
 // Allocated in the current memory context.
 Columns describe_columns(TupleDesc descriptor);
+void free_columns(Columns columns);
 
 struct RowValues {
     Datum* values;

@@ -41,6 +41,8 @@ Stream* find_or_start_stream(LogicalDecodingContext* context)
         hook_reorder_buffer(*stream);
         hook_prepared_transactions(*stream);
         hook_pgoutput(*stream);
+        if (stream->pgoutput != nullptr && !stream->pgoutput->messages)
+            stream->packs.allow_savepoints();
         batch_sends(context);
     }
     return stream;
@@ -111,8 +113,10 @@ void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
         decode_as_usual(context, buffer);
     else if (admit_change(context, buffer, chunk->header.database))
         queue_old_chunk(*stream, buffer, *chunk);
-    if (stream != nullptr)
+    if (stream != nullptr) {
         note_key_columns(*stream, buffer->record);
+        stream->packs.note_message(buffer->endptr);
+    }
 }
 
 void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffer)

@@ -117,7 +117,7 @@ void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::Old
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
 {
-    const bool is_packed = stream.packs.accepts(record);
+    const bool is_packed = stream.packs.accepts(*buffer, record);
     if (!is_packed)
         stream.packs.finish();
     if (record.is_toast_chunk) {

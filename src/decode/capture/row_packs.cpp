@@ -21,11 +21,13 @@ ReorderBufferTXN* find_transaction(ReorderBuffer* reorder, TransactionId xid)
 } // namespace
 
 // Where streamed blocks end depends on the size of the changes, which must therefore stay as it is.
-bool PackWriter::accepts(const RowRecord& record) const
+bool PackWriter::accepts(const XLogRecordBuffer& buffer, const RowRecord& record) const
 {
     return settings::pack_spills && !context_->streaming && !record.is_toast_chunk &&
            record.action != REORDER_BUFFER_CHANGE_INTERNAL_SPEC_INSERT &&
-           record.unread_size() + record.old_row.image.size() <= largest_record;
+           record.unread_size() + record.old_row.image.size() <= largest_record &&
+           buffer.origptr != message_end_ &&
+           (takes_savepoints_ || !rbtxn_is_known_subxact(find_transaction(context_->reorder, XLogRecGetXid(buffer.record))));
 }
 
 std::uint8_t* PackWriter::add(const PackedRow& row)

@@ -5,6 +5,8 @@
 
 extern "C" {
 #include "catalog/pg_publication_rel.h"
+#include "replication/logicalproto.h"
+#include "replication/origin.h"
 #include "utils/catcache.h"
 }
 
@@ -12,27 +14,57 @@ namespace tde::decode {
 namespace {
 
 // Once pgoutput has written a change of a table, it has sent the table's definition too. That holds
-// until an invalidation, and for a streamed transaction only within it. BEGIN precedes the replay's
-// first row.
-bool pgoutput_would_add_nothing(const PluginCall& call, const Table& table)
+// until an invalidation, and for a streamed transaction only within it.
+bool has_sent_definition(const PluginCall& call, const Table& table)
 {
-    const Stream& stream = call.stream;
-    return table.sending[call.change->action] == Sending::verbatim && stream.replay_has_sent_row &&
-           (call.is_streamed ? table.sent.in_streamed_replay == stream.replay_number
-                             : table.sent.unstreamed);
+    return call.is_streamed ? table.sent.in_streamed_replay == call.stream.replay_number
+                            : table.sent.unstreamed;
+}
+
+// pgoutput puts BEGIN off until the transaction's first row, and keeps one flag for that. Null for
+// a transaction whose start it has sent at once.
+bool* has_begun(const PluginCall& call)
+{
+    return call.is_streamed ? nullptr : static_cast<bool*>(call.transaction->output_plugin_private);
+}
+
+// False if the start is left to pgoutput.
+bool write_begin_if_due(const PluginCall& call)
+{
+    Stream& stream = call.stream;
+    if (stream.replay_has_sent_row)
+        return true;
+    bool* flag = has_begun(call);
+    if (flag == nullptr || !stream.knows_begin_flag ||
+        call.transaction->origin_id != InvalidRepOriginId)
+        return false;
+    if (!std::exchange(*flag, true)) {
+        OutputPluginPrepareWrite(stream.context, true);
+        logicalrep_write_begin(stream.context->out, call.transaction);
+        OutputPluginWrite(stream.context, true);
+    }
+    stream.replay_has_sent_row = true;
+    return true;
+}
+
+// The flag is no promised interface, so we set it only after seeing pgoutput do so.
+void write_through_pgoutput(const PluginCall& call, Table& table)
+{
+    const bool* flag = has_begun(call);
+    const bool is_first = flag != nullptr && !*flag && !call.stream.replay_has_sent_row;
+    call_pgoutput(call, table, call.change);
+    call.stream.knows_begin_flag |= is_first && *flag && call.stream.replay_has_sent_row;
 }
 
 void write_row(const PluginCall& call, Table& table)
 {
     Stream& stream = call.stream;
-    MemoryContext previous = MemoryContextSwitchTo(table.memory);
-    if (table.encoder == nullptr)
-        table.encoder = RowEncoder::make(call.relation, stream.pgoutput->binary);
-    MemoryContextSwitchTo(stream.row_memory);
+    RowEncoder& encoder = stream.tables.encoder_of(table, call.relation, stream.pgoutput->binary);
+    MemoryContext previous = MemoryContextSwitchTo(stream.row_memory);
     OutputPluginPrepareWrite(stream.context, true);
-    table.encoder->encode(stream.context->out, call.streamed_xid(), call.relation,
-                          pg::tuple_of(call.change->data.tp.oldtuple),
-                          pg::tuple_of(call.change->data.tp.newtuple), call.change->action);
+    encoder.encode(stream.context->out, call.streamed_xid(), call.relation,
+                   pg::tuple_of(call.change->data.tp.oldtuple),
+                   pg::tuple_of(call.change->data.tp.newtuple), call.change->action);
     OutputPluginWrite(stream.context, true);
     MemoryContextSwitchTo(previous);
 }
@@ -58,10 +90,11 @@ void send_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction,
             look_for_filters(call);
         table = &stream.tables.describe(relation);
     }
-    if (may_go_direct && pgoutput_would_add_nothing(call, *table))
+    if (may_go_direct && table->sending[change->action] == Sending::verbatim &&
+        has_sent_definition(call, *table) && write_begin_if_due(call))
         write_row(call, *table);
     else
-        call_pgoutput(call, *table, change);
+        write_through_pgoutput(call, *table);
 }
 
 void send_truncate(LogicalDecodingContext* context, ReorderBufferTXN* transaction, int count,

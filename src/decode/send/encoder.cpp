@@ -20,21 +20,28 @@ void append(StringInfo out, T value)
 
 } // namespace
 
-RowEncoder* RowEncoder::make(Relation relation, bool is_binary)
+RowEncoder* RowEncoder::allocate(TupleDesc descriptor)
 {
-    TupleDesc descriptor = RelationGetDescr(relation);
     auto* fields = pg::allocate<Field>(descriptor->natts);
     std::size_t count = 0;
     for (int i = 0; i < descriptor->natts; ++i) {
         const Form_pg_attribute column = TupleDescAttr(descriptor, i);
         if (!column->attisdropped)
-            new (&fields[count++]) Field{i, column->attlen == -1, {column->atttypid, is_binary}};
+            fields[count++] = {i, column->attlen == -1, nullptr};
     }
 
     auto* encoder = pg::allocate<RowEncoder>();
     encoder->fields_ = {fields, count};
     encoder->row_ = {pg::allocate<Datum>(descriptor->natts), pg::allocate<bool>(descriptor->natts)};
     return encoder;
+}
+
+void RowEncoder::destroy()
+{
+    pfree(fields_.data());
+    pfree(row_.values);
+    pfree(row_.nulls);
+    pfree(this);
 }
 
 void RowEncoder::encode_row(StringInfo out, TupleDesc descriptor, HeapTuple row)
@@ -48,7 +55,7 @@ void RowEncoder::encode_row(StringInfo out, TupleDesc descriptor, HeapTuple row)
         else if (field.is_varlena && VARATT_IS_EXTERNAL_ONDISK(pg::as_varlena(value)))
             append<char>(out, LOGICALREP_COLUMN_UNCHANGED);
         else
-            field.values.encode(out, value);
+            field.values->encode(out, value);
     }
 }
 

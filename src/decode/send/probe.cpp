@@ -76,8 +76,8 @@ Sending probe(const PluginCall& call, Table& table)
         return Sending::never;
     StringInfoData ours;
     initStringInfo(&ours);
-    RowEncoder::make(call.relation, call.stream.pgoutput->binary)
-        ->encode(&ours, call.streamed_xid(), call.relation, old_row, new_row, action);
+    call.stream.tables.encoder_of(table, call.relation, call.stream.pgoutput->binary)
+        .encode(&ours, call.streamed_xid(), call.relation, old_row, new_row, action);
     return theirs == std::string_view(ours.data, ours.len) ? Sending::verbatim
                                                            : Sending::through_pgoutput;
 }

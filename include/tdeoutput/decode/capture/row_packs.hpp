@@ -4,6 +4,10 @@
 // A pack ends before any other record that could queue something, so no snapshot, invalidation or
 // abort falls within it. It belongs to the top transaction, whatever savepoints its rows have, since
 // the server spills each of those to a file of its own.
+//
+// A logical message has the LSN of the record after it. If the two have different savepoints, their
+// order depends on all the lists that the server merges. So that record is never packed, and
+// savepoints' rows are only if the consumer gets no messages.
 #pragma once
 
 #include "tdeoutput/decode/capture/row_record.hpp"
@@ -30,7 +34,9 @@ public:
     {
     }
 
-    [[nodiscard]] bool accepts(const RowRecord& record) const;
+    void allow_savepoints() { takes_savepoints_ = true; }
+    void note_message(XLogRecPtr end) { message_end_ = end; }
+    [[nodiscard]] bool accepts(const XLogRecordBuffer& buffer, const RowRecord& record) const;
 
     // Returns the place for the row's tuples.
     std::uint8_t* add(const PackedRow& row);
@@ -51,6 +57,8 @@ private:
 
     LogicalDecodingContext* context_;
     const char* prefix_;
+    bool takes_savepoints_ = false;
+    XLogRecPtr message_end_ = InvalidXLogRecPtr;
     TransactionId top_xid_ = InvalidTransactionId;
     std::size_t size_ = 0;
     // A row that is larger than a full pack is alone in one.

@@ -10,7 +10,17 @@ namespace tde::decode {
 class RowEncoder {
 public:
     // It lives in the current memory context, and holds while the table and its types stay as is.
-    static RowEncoder* make(Relation relation, bool is_binary);
+    // `encoder_of` takes a type's OID.
+    template <typename Find>
+    static RowEncoder* make(Relation relation, const Find& encoder_of)
+    {
+        TupleDesc descriptor = RelationGetDescr(relation);
+        RowEncoder* encoder = allocate(descriptor);
+        for (Field& field : encoder->fields_)
+            field.values = encoder_of(TupleDescAttr(descriptor, field.column)->atttypid);
+        return encoder;
+    }
+    void destroy();
 
     // `xid` is invalid outside a streamed transaction. Leaves garbage in the current context.
     void encode(StringInfo out, TransactionId xid, Relation relation, HeapTuple old_row,
@@ -20,9 +30,10 @@ private:
     struct Field {
         int column;
         bool is_varlena;
-        ValueEncoder values;
+        ValueEncoder* values;
     };
 
+    static RowEncoder* allocate(TupleDesc descriptor);
     void encode_row(StringInfo out, TupleDesc descriptor, HeapTuple row);
 
     std::span<Field> fields_;
