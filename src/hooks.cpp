@@ -10,6 +10,7 @@
 #include "tdeoutput/decode/stats.hpp"
 #include "tdeoutput/erasure/commands.hpp"
 #include "tdeoutput/erasure/trash_chore.hpp"
+#include "tdeoutput/heap/counting_scans.hpp"
 #include "tdeoutput/heap/default_method.hpp"
 #include "tdeoutput/heap/direct_writes.hpp"
 #include "tdeoutput/heap/plaintext_files.hpp"
@@ -45,6 +46,7 @@
 #include "tdeoutput/statistics/restore.hpp"
 
 extern "C" {
+#include "executor/executor.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "storage/ipc.h"
@@ -60,6 +62,7 @@ object_access_hook_type next_object_access = nullptr;
 needs_fmgr_hook_type next_wants_calls = nullptr;
 fmgr_hook_type next_call = nullptr;
 planner_hook_type next_planner = nullptr;
+ExecutorStart_hook_type next_executor_start = nullptr;
 get_relation_info_hook_type next_relation_info = nullptr;
 get_relation_stats_hook_type next_relation_stats = nullptr;
 get_index_stats_hook_type next_index_stats = nullptr;
@@ -194,6 +197,12 @@ PlannedStmt* on_planner(Query* query, const char* text, int options, ParamListIn
     return plan;
 }
 
+void on_executor_start(QueryDesc* query, int flags)
+{
+    next_executor_start(query, flags);
+    heap::mark_counting_scans(query->planstate);
+}
+
 void on_relation_info(PlannerInfo* root, Oid table, bool is_parent, RelOptInfo* relation)
 {
     if (next_relation_info != nullptr)
@@ -292,6 +301,8 @@ void install_session_hooks()
     next_call = std::exchange(fmgr_hook, on_call);
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = on_planner;
+    next_executor_start = ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
+    ExecutorStart_hook = on_executor_start;
     next_relation_info = std::exchange(get_relation_info_hook, on_relation_info);
     next_relation_stats = std::exchange(get_relation_stats_hook, on_relation_stats);
     next_index_stats = std::exchange(get_index_stats_hook, on_index_stats);

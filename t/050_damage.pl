@@ -92,6 +92,9 @@ sub bad_chunk {
 
 toggle_damage();
 fails_like($node, 'db', "TABLE $_", bad_row($_), "a bit of a row's $_") for sort keys %PARTS;
+fails_like($node, 'db', "SET enable_indexscan = off; SET enable_bitmapscan = off; SELECT count(*) FROM $_",
+    bad_row($_), "counting finds a bit of a row's $_")
+  for sort keys %PARTS;
 fails_like($node, 'db', $_, bad_row('tag'))
   for 'SET enable_seqscan = off; SELECT note FROM tag WHERE id = 2', 'COPY tag TO stdout',
   "UPDATE tag SET note = ''", 'CREATE INDEX ON tag (note)', 'ANALYZE tag', 'VACUUM FULL tag',

@@ -1,6 +1,7 @@
 // Reading: heap finds a row, and we put a decrypted copy in its place in the same slot.
 
 #include "tdeoutput/heap/common.hpp"
+#include "tdeoutput/heap/counting_scans.hpp"
 #include "tdeoutput/heap/sampling.hpp"
 #include "tdeoutput/heap/unsealed_rows.hpp"
 #include "tdeoutput/pg/errors.hpp"
@@ -95,6 +96,10 @@ bool step_within_page(HeapScanDesc scan, TupleTableSlot* slot)
     ItemPointerSetOffsetNumber(&scan->rs_ctup.t_self, offset);
     pgstat_count_heap_getnext(relation);
 
+    // The slot still has the scan's previous row, which will do for one who reads none of it.
+    if ((slot->tts_flags & needs_no_column) != 0 && !TTS_EMPTY(slot) &&
+        scan->rs_ctup.t_len <= BLCKSZ && sealed::is_authentic(keys::KeyCache::of_backend(), &scan->rs_ctup))
+        return true;
     ExecClearTuple(slot);
     reinterpret_cast<BufferHeapTupleTableSlot*>(slot)->base.tuple =
         open_stored_row(relation, &scan->rs_ctup, slot->tts_mcxt);
@@ -262,6 +267,11 @@ void open_sampled_row(TableScanDesc scan, TupleTableSlot* slot)
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     open_slot(/*found=*/true, scan->rs_rd, slot);
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
+}
+
+bool is_encrypted(Relation table)
+{
+    return table->rd_tableam->scan_getnextslot == scan_next;
 }
 
 void add_reading(TableAmRoutine& routine)

@@ -14,10 +14,11 @@ namespace tde::heap {
 namespace {
 
 // Callers may write millions of rows without resetting their memory. No write starts inside
-// another, so all share one context. After an error the transaction's end takes its contents.
-class WriteMemory {
+// another, so all share a context. After an error the transaction's end takes its contents.
+template <Size kept_size>
+class KeptMemory {
 public:
-    WriteMemory() : previous_(MemoryContextSwitchTo(context()))
+    KeptMemory() : previous_(MemoryContextSwitchTo(context()))
     {
         Assert(previous_ != CurrentMemoryContext);
     }
@@ -30,8 +31,8 @@ private:
         static MemoryContext memory = nullptr;
         static MemoryContextCallback forget{[](void*) { memory = nullptr; }, nullptr, nullptr};
         if (memory == nullptr) {
-            memory = AllocSetContextCreate(TopTransactionContext, "tde_heap write",
-                                           ALLOCSET_DEFAULT_SIZES);
+            memory = AllocSetContextCreate(TopTransactionContext, "tde_heap write", kept_size,
+                                           ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
             MemoryContextRegisterResetCallback(TopTransactionContext, &forget);
         }
         return memory;
@@ -39,6 +40,10 @@ private:
 
     MemoryContext previous_;
 };
+
+using WriteMemory = KeptMemory<0>;
+// Room for one of COPY's batches, since fresh memory costs a page fault for every 4 kB.
+using BatchMemory = KeptMemory<Size{1} << 20>;
 
 // A row on its way to heap.
 struct NewRow {
@@ -93,7 +98,7 @@ void insert(Relation table, TupleTableSlot* slot, CommandId command, int options
 void insert_many(Relation table, TupleTableSlot** slots, int count, CommandId command, int options,
                  BulkInsertState bulk)
 {
-    const WriteMemory memory;
+    const BatchMemory memory;
     auto* rows = pg::allocate<NewRow>(count);
     auto* sealed = pg::allocate<TupleTableSlot*>(count);
     for (int i = 0; i < count; ++i)

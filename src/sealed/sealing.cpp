@@ -78,6 +78,16 @@ HeapTuple open_row(keys::KeyCache& cache, HeapTuple stored, MemoryContext memory
     return row;
 }
 
+bool is_authentic(keys::KeyCache& cache, HeapTuple stored)
+{
+    Failure failure;
+    const std::optional<Envelope> envelope = Envelope::parse(envelope_of(stored));
+    Gcm* cipher = envelope ? cache.find(envelope->key_id(), failure) : nullptr;
+    bool is_sound = false;
+    return cipher != nullptr &&
+           attempt(failure, [&] { is_sound = envelope->is_authentic(*cipher, {}); }) && is_sound;
+}
+
 void copy_transaction_fields(const HeapTupleData& from, HeapTupleData& to)
 {
     to.t_self = from.t_self;

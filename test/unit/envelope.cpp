@@ -58,6 +58,7 @@ TEST_CASE("each route through OpenSSL's GCM agrees with EVP")
         Buffer sealed(plain.size() + Gcm::tag_size);
         cipher.seal(nonce, context, plain, sealed.data());
         REQUIRE(sealed == seal_with_evp(key, nonce, context, plain));
+        REQUIRE(cipher.authenticate(nonce, context, sealed));
         REQUIRE(cipher.open(nonce, context, sealed, sealed.data()));
         sealed.resize(plain.size());
         REQUIRE(sealed == plain);
@@ -84,7 +85,8 @@ TEST_CASE("no bit of an envelope can change unnoticed, and a refusal reveals not
         Buffer out(plain.size());
         const std::optional<Envelope> envelope = Envelope::parse(damaged);
         const bool is_accepted =
-            envelope && envelope->key_id() == 42 && envelope->open(cipher, {}, out.data());
+            envelope && envelope->key_id() == 42 &&
+            (envelope->is_authentic(cipher, {}) || envelope->open(cipher, {}, out.data()));
         REQUIRE_FALSE(is_accepted);
         REQUIRE(out == Buffer(plain.size()));
     }

@@ -18,6 +18,9 @@ inline bool is_toast(Relation relation)
     return relation->rd_rel->relkind == RELKIND_TOASTVALUE;
 }
 
+// For an open table, with no look-up.
+bool is_encrypted(Relation table);
+
 // Each part fills in the callbacks that it replaces.
 void add_reading(TableAmRoutine& routine);
 void add_writing(TableAmRoutine& routine);

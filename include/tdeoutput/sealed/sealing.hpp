@@ -32,6 +32,9 @@ HeapTuple seal_row(Relation table, KeyId key, HeapTuple row);
 // The real row with the stored one's position and transaction fields. Null with `failure` set.
 HeapTuple open_row(keys::KeyCache& cache, HeapTuple stored, MemoryContext memory, Failure& failure);
 
+// Decrypts nothing, so `stored` may be on a pinned page. On false, open_row tells why.
+bool is_authentic(keys::KeyCache& cache, HeapTuple stored);
+
 void copy_transaction_fields(const HeapTupleData& from, HeapTupleData& to);
 
 } // namespace tde::sealed

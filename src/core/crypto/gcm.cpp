@@ -136,6 +136,28 @@ bool Gcm::open(const Nonce& nonce, ConstBytes context, ConstBytes sealed, std::u
     return false;
 }
 
+bool Gcm::authenticate(const Nonce& nonce, ConstBytes context, ConstBytes sealed)
+{
+    if (sealed.size() < tag_size || sealed.size() - tag_size > max_message_size)
+        return false;
+    const std::size_t size = sealed.size() - tag_size;
+    std::array<std::uint8_t, max_message_size> unused;
+    if (evp_) [[unlikely]] {
+        const bool is_authentic = open(nonce, context, sealed, unused.data());
+        wipe({unused.data(), size});
+        return is_authentic;
+    }
+    // The tag is of the ciphertext, so of the key stream only its mask matters.
+    static constexpr std::array<std::uint8_t, max_message_size + aes_block_size> no_stream{};
+    const KeyStream mask(*this, nonce, 0);
+    begin(nonce, context);
+    stream_ = no_stream.data();
+    const auto skip = [](const std::uint8_t*, std::uint8_t*, std::size_t, const void*,
+                         const std::uint8_t*) {};
+    return CRYPTO_gcm128_decrypt_ctr32(mode_, sealed.data(), unused.data(), size, skip) == 0 &&
+           CRYPTO_gcm128_finish(mode_, &sealed[size], tag_size) == 0;
+}
+
 Gcm::Nonce NonceSource::next()
 {
     if (!is_seeded_) {

@@ -47,12 +47,17 @@ std::uint8_t* PackWriter::add(const PackedRow& row)
 void PackWriter::queue()
 {
     ReorderBuffer* reorder = context_->reorder;
+    // The first block stays, which spares small transactions their page faults. The others are
+    // small, since one pack of a long transaction keeps its block.
+    if (memory_ == nullptr)
+        memory_ = GenerationContextCreate(reorder->context, "tdeoutput packs", 256 * full_size,
+                                          8 * full_size, 8 * full_size);
     const std::size_t size = std::exchange(size_, 0);
     ReorderBufferChange* change = pg::allocate_change(reorder);
     change->action = REORDER_BUFFER_CHANGE_MESSAGE;
     change->data.msg.prefix = MemoryContextStrdup(reorder->context, prefix_);
     change->data.msg.message = static_cast<char*>(
-        memcpy(MemoryContextAlloc(reorder->tup_context, size), content_.data(), size));
+        memcpy(MemoryContextAlloc(memory_, size), content_.data(), size));
     change->data.msg.message_size = size;
     ReorderBufferQueueChange(reorder, top_xid_, load<PackedRow>(content_.data()).lsn, change, false);
 }

@@ -31,6 +31,9 @@ public:
     [[nodiscard]] bool open(const Nonce& nonce, ConstBytes context, ConstBytes sealed,
                             std::uint8_t* out);
 
+    // As open(), for less work and no plaintext.
+    [[nodiscard]] bool authenticate(const Nonce& nonce, ConstBytes context, ConstBytes sealed);
+
 private:
     class KeyStream;
 

@@ -46,6 +46,12 @@ public:
                            bytes_.subspan(header_size), out);
     }
 
+    [[nodiscard]] bool is_authentic(Gcm& cipher, ConstBytes context) const
+    {
+        return cipher.authenticate(load<Gcm::Nonce>(&bytes_[1 + sizeof(KeyId)]), context,
+                                   bytes_.subspan(header_size));
+    }
+
 private:
     explicit Envelope(ConstBytes bytes) noexcept : bytes_(bytes) {}
 

@@ -57,6 +57,7 @@ private:
 
     LogicalDecodingContext* context_;
     const char* prefix_;
+    MemoryContext memory_ = nullptr;
     bool takes_savepoints_ = false;
     XLogRecPtr message_end_ = InvalidXLogRecPtr;
     TransactionId top_xid_ = InvalidTransactionId;
