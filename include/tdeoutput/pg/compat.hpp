@@ -184,10 +184,6 @@ inline HeapTuple tuple_of(QueuedTuple* queued)
 {
     return queued;
 }
-inline QueuedTuple* as_queued(HeapTuple tuple)
-{
-    return tuple;
-}
 #else
 using QueuedTuple = ReorderBufferTupleBuf;
 
@@ -195,16 +191,15 @@ inline HeapTuple tuple_of(QueuedTuple* queued)
 {
     return queued != nullptr ? &queued->tuple : nullptr;
 }
-inline QueuedTuple* as_queued(HeapTuple tuple)
+#endif
+
+inline QueuedTuple* hold(HeapTuple tuple, QueuedTuple& holder)
 {
     if (tuple == nullptr)
         return nullptr;
-    auto* queued = static_cast<QueuedTuple*>(palloc0(sizeof(QueuedTuple)));
-    queued->tuple = *tuple;
-    queued->alloc_tuple_size = tuple->t_len;
-    return queued;
+    *tuple_of(&holder) = *tuple;
+    return &holder;
 }
-#endif
 
 inline bool has_row(const ReorderBufferChange* change)
 {
@@ -213,11 +208,9 @@ inline bool has_row(const ReorderBufferChange* change)
 
 #if PG_VERSION_NUM >= 180000
 inline constexpr auto allocate_change = ReorderBufferAllocChange;
-inline constexpr auto free_change = ReorderBufferFreeChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferAllocTupleBuf;
 #else
 inline constexpr auto allocate_change = ReorderBufferGetChange;
-inline constexpr auto free_change = ReorderBufferReturnChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferGetTupleBuf;
 #endif
 

@@ -8,7 +8,8 @@ namespace tde::decode {
 namespace {
 
 // Rows that pgoutput does not publish are never decrypted, so they cannot stop the slot. The
-// question takes the server's way to the plugin, which may send BEGIN meanwhile.
+// question takes the server's way to the plugin, which may send BEGIN meanwhile. An idle consumer
+// then wakes while we decrypt, so for its sake we ask although we know.
 template <ReorderBufferApplyChangeCB ReorderBuffer::* plugin_callback>
 bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
                ReorderBufferChange* queued)
@@ -17,16 +18,23 @@ bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
     if (stream.pgoutput == nullptr || table.format == nullptr || !pg::has_row(queued))
         return true;
     Sending sending = table.sending[queued->action];
-    if (sending == Sending::unknown) [[unlikely]] {
+    if (sending == Sending::unknown ||
+        (sending == Sending::verbatim && !stream.replay_has_sent_row && is_consumer_idle(stream.context)))
+        [[unlikely]] {
         stream.question = &sending;
         (stream.original.*plugin_callback)(stream.context->reorder, transaction, relation, queued);
     }
     return sending != Sending::never;
 }
 
+struct OpenedChange : ReorderBufferChange {
+    pg::QueuedTuple old_row;
+    pg::QueuedTuple new_row;
+};
+
 // False if the change is skipped. Otherwise `opened` is what the plugin gets.
 bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* queued,
-                     ReorderBufferChange& opened)
+                     OpenedChange& opened)
 {
     Assert(CurrentMemoryContext == stream.row_memory);
     if (!pg::has_row(queued))
@@ -43,8 +51,8 @@ bool open_for_plugin(Stream& stream, Relation relation, ReorderBufferChange* que
         stop_or_skip(change);
         return false;
     }
-    opened.data.tp.oldtuple = pg::as_queued(change.old_row);
-    opened.data.tp.newtuple = pg::as_queued(change.new_row);
+    opened.data.tp.oldtuple = pg::hold(change.old_row, opened.old_row);
+    opened.data.tp.newtuple = pg::hold(change.new_row, opened.new_row);
     return true;
 }
 
@@ -59,7 +67,7 @@ void on_row(ReorderBuffer* reorder, ReorderBufferTXN* transaction, Relation rela
     if (table.format == nullptr && stream.values.is_empty() && !table.is_key_store) {
         (stream.original.*plugin_callback)(reorder, transaction, relation, queued);
     } else if (!table.is_key_store) {
-        ReorderBufferChange opened = *queued;
+        OpenedChange opened{*queued, {}, {}};
         bool is_open = true;
         if (is_wanted<plugin_callback>(stream, transaction, relation, queued)) {
             MemoryContext previous = MemoryContextSwitchTo(stream.row_memory);

@@ -218,6 +218,11 @@ bool is_batching(const LogicalDecodingContext* context)
     return context == batch.context && settings::batch_sends;
 }
 
+bool is_consumer_idle(const LogicalDecodingContext* context)
+{
+    return is_batching(context) && !is_flushed(context->reader->EndRecPtr + 1);
+}
+
 bool is_flushed(XLogRecPtr end)
 {
     if (end > batch.wal_end)

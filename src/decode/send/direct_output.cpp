@@ -77,6 +77,8 @@ void send_change(LogicalDecodingContext* context, ReorderBufferTXN* transaction,
     const PluginCall call{stream, transaction, relation, change, is_streamed};
     if (Sending* answer = std::exchange(stream.question, nullptr)) [[unlikely]] {
         *answer = find_sending(call);
+        if (*answer == Sending::verbatim && settings::direct_encoding)
+            write_begin_if_due(call);
         return;
     }
 

@@ -68,8 +68,9 @@ Sending probe(const PluginCall& call, Table& table)
     HeapTuple old_row = action == REORDER_BUFFER_CHANGE_DELETE ? row : nullptr;
     HeapTuple new_row = action == REORDER_BUFFER_CHANGE_DELETE ? nullptr : row;
     ReorderBufferChange change = *call.change;
-    change.data.tp.oldtuple = pg::as_queued(old_row);
-    change.data.tp.newtuple = pg::as_queued(new_row);
+    pg::QueuedTuple holder{};
+    change.data.tp.oldtuple = pg::hold(old_row, holder);
+    change.data.tp.newtuple = pg::hold(new_row, holder);
 
     const std::string_view theirs = message_for(call, table, &change);
     if (theirs.empty())

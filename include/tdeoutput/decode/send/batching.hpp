@@ -17,6 +17,9 @@ namespace tde::decode {
 void batch_sends(LogicalDecodingContext* context);
 bool is_batching(const LogicalDecodingContext* context);
 
+// True for a walsender without a backlog.
+bool is_consumer_idle(const LogicalDecodingContext* context);
+
 // Call before anything that may take long.
 void send_batch();
 
