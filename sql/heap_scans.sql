@@ -11,6 +11,21 @@ UPDATE t SET small = small || '!' WHERE id % 11 = 0;
 SELECT digest('TABLE t', 'Seq Scan');
 SELECT tableoid::regclass, ctid, xmin <> 0, xmax, cmin, id, small FROM t WHERE id = 2;
 
+-- Rows that are only counted, and aggregates that look as if they were
+SET enable_indexscan = off;
+SET enable_bitmapscan = off;
+SELECT count(*), sum(2) FROM t;
+SELECT count(*) FROM (TABLE t UNION ALL TABLE t) twice;
+SELECT count(*) FROM t WHERE n = 3;
+SELECT count(*) FILTER (WHERE n = 3) FROM t;
+SELECT count(*) FROM t HAVING count(n) < count(*);
+SELECT count(DISTINCT t) FROM t;
+SELECT count(DISTINCT ctid) FROM t;
+SELECT sum((SELECT t.n FROM t AS other LIMIT 1)) FROM t;
+SELECT count(*) FROM t GROUP BY GROUPING SETS ((), (n IS NULL)) ORDER BY 1;
+SELECT count(*) FROM (SELECT generate_series(1, n) FROM t) repeated;
+RESET ALL;
+
 -- By position
 SELECT digest($$SELECT * FROM t WHERE ctid IN ('(0,1)', '(0,7)', '(0,9)', '(9999,1)')$$, 'Tid Scan');
 SELECT digest($$SELECT * FROM t WHERE ctid > '(0,3)' AND ctid <= '(0,20)'$$, 'Tid Range Scan');
@@ -75,6 +90,9 @@ SET min_parallel_table_scan_size = 0;
 SET min_parallel_index_scan_size = 0;
 SET parallel_leader_participation = off;
 SELECT digest('SELECT * FROM t', 'Seq Scan"\s+Parent.*Parallel Aware: true');
+SET enable_indexscan = off;
+SELECT count(*) FROM t;
+RESET enable_indexscan;
 BEGIN ISOLATION LEVEL SERIALIZABLE;
 CREATE TABLE fresh AS TABLE t;
 SELECT digest('SELECT * FROM fresh', 'Gather');

@@ -301,7 +301,8 @@ void install_session_hooks()
     next_call = std::exchange(fmgr_hook, on_call);
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = on_planner;
-    next_executor_start = ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
+    next_executor_start =
+        ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
     ExecutorStart_hook = on_executor_start;
     next_relation_info = std::exchange(get_relation_info_hook, on_relation_info);
     next_relation_stats = std::exchange(get_relation_stats_hook, on_relation_stats);

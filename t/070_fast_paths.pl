@@ -20,7 +20,8 @@ CREATE DOMAIN blob AS bytea;
 CREATE TABLE typed (id int PRIMARY KEY, small int2, big int8, flag bool, words text, padded char(6),
     bounded varchar(9), raw bytea, doc json, docb jsonb, exact numeric, rough float8, at timestamptz,
     span interval, key uuid, list text[], one "char", ident name, feeling mood, couple pair,
-    amount positive, tag label, lump blob, right_to aclitem);
+    amount positive, tag label, lump blob, right_to aclitem, day date, local timestamp,
+    single float4);
 CREATE TABLE toasted (id int PRIMARY KEY, n int, words text, raw bytea, list text[]);
 CREATE SCHEMA here;
 CREATE TABLE here.t (id int PRIMARY KEY, v text NOT NULL, feeling mood, tag label);
@@ -53,7 +54,8 @@ INSERT INTO typed SELECT g, small, big, g % 2 = 0, words, left(words, 3), left(w
         json_build_object('k', words), jsonb_build_array(words, g), big / 7.0, big / 7.0,
         timestamptz '2020-02-29Z' + g * interval '1 h', g * interval '1 day 1 s', md5(words)::uuid,
         ARRAY[words, NULL], 'c', words, 'tëns', (g, words)::pair, abs(g::int8) + 1, left(words, 20),
-        raw, makeaclitem(0, 10, 'SELECT', false)
+        raw, makeaclitem(0, 10, 'SELECT', false), date '2020-02-29' + g,
+        timestamp '2020-02-29' + g * interval '0.25 s', small / 7.0
     FROM (VALUES (1, 1, 1::int8, 'first', '\x01'::bytea), (0, 0, 0, '', ''),
         (-1, -32768, -9223372036854775808, 'crème brûlée', '\x005c27ff80'),
         (2, 32767, 9223372036854775807, E'tab\t"quote"\\\n', 'plain')) v (g, small, big, words, raw);
@@ -121,11 +123,31 @@ COPY bystander FROM PROGRAM 'seq 700';
 COMMIT;
 SQL
 
+# Each BEGIN but the first few is written directly, unless an origin or a message comes with it.
+my $small_transactions = <<'SQL';
+SELECT format('INSERT INTO bystander VALUES (%s)', g) FROM generate_series(1, 4) g \gexec
+BEGIN; SELECT pg_logical_emit_message(true, 'app', 'first'); INSERT INTO bystander VALUES (5); COMMIT;
+BEGIN; SAVEPOINT undone; INSERT INTO bystander VALUES (6); ROLLBACK TO undone; COMMIT;
+SELECT pg_replication_origin_create('from_' || current_database());
+SELECT pg_replication_origin_session_setup('from_' || current_database());
+INSERT INTO bystander VALUES (7);
+INSERT INTO bystander VALUES (8);
+SQL
+
+# More tables than the server's cache keeps lists for, around a change of the publication that an
+# open transaction does not see.
+my $each_table = q{FROM generate_series(1, 80) g \gexec};
+my $many_tables = "SELECT format('CREATE TABLE many%s (id int)', g) $each_table";
+my $fill_many = "SELECT format('INSERT INTO many%s VALUES (1), (2)', g) $each_table";
+my $publish_many = q{SELECT 'ALTER PUBLICATION pub ADD TABLE ' || string_agg('many' || g, ', ')
+    FROM generate_series(1, 80, 2) g \gexec};
+
 my %small_memory = (logical_decoding_work_mem => '64kB');
 
 # "proof" matches the hex of some message only if the way took effect.
 my %ways = (
     text => { proof => qr/^49.*${\ unpack 'H*', '\x005c27ff80'}/ },
+    'with messages' => { messages => 'true', proof => qr/^4d/ },
     'binary, spilled' =>
       { binary => 'true', settings => \%small_memory, proof => qr/^49.*6200000005005c27ff80/ },
     streamed =>
@@ -137,7 +159,7 @@ my %ways = (
 );
 my @paths = qw(batch_sends direct_encoding pack_spills position_cache);
 
-# The paths named in "alone" are also tried one at a time, on the streamed way.
+# The paths named in "alone" are also tried one at a time, on the streamed way. It has no packs.
 my %readers = (
     'SQL function' => {
         alone => ['direct_encoding'],
@@ -178,6 +200,7 @@ sub compare {
     my $header = 2 * ($readers{$reader}{header} // 0);
     ok(scalar(grep { substr($_, $header) =~ $proof } @{$slow}), "$label: the options took effect");
     is_stream($read_with->(@paths), $slow, "$label: every fast path");
+    is_stream($read_with->('pack_spills'), $slow, "$label: packs alone") if $way =~ /spilled/;
     return if $way ne 'streamed' || $slot->plugin ne 'pgoutput';
     is_stream($read_with->($_), $slow, "$label: $_ alone") for @{ $readers{$reader}{alone} };
     return;
@@ -197,8 +220,13 @@ for my $format ('heap', encrypted_formats()) {
     $large->query_safe($large_start);
     $node->safe_psql($format, 'CALL touch()');
     $large->query_safe("CALL touch(); $large_end");
+    $node->safe_psql($format, "CALL touch(); $small_transactions");
+    $node->safe_psql($format, $many_tables);
+    $large->query_safe('BEGIN; INSERT INTO many1 VALUES (0);');
+    $node->safe_psql($format, "$publish_many\n$fill_many\nANALYZE many1;");
+    $large->query_safe('INSERT INTO many1 VALUES (3); COMMIT;');
     $large->quit;
-    $node->safe_psql($format, 'CALL touch()');
+    $node->safe_psql($format, "$fill_many\nANALYZE;\n$fill_many");
 
     for my $reader (sort keys %readers) {
         compare($pgoutput, $format, $_, $reader) for sort keys %ways;

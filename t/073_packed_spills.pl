@@ -1,4 +1,4 @@
-# Rows that are spilled in packs arrive as stock PostgreSQL sends them, in order and at their LSNs.
+# Rows that are buffered and spilled in packs arrive as stock PostgreSQL sends them, in order and at their LSNs.
 use strict;
 use warnings;
 
@@ -66,11 +66,51 @@ TRUNCATE big;
 COMMIT;
 SQL
 
-sub spilled_bytes {
-    my ($slot, $settings) = @_;
+# A savepoint's rows are in packs of its top transaction, which outlive it and its tables.
+my $undone = <<'SQL';
+BEGIN;
+SAVEPOINT outermost;
+INSERT INTO big SELECT generate_series(1, 900);
+SAVEPOINT released;
+COPY big (id) FROM PROGRAM 'seq 1001 1900';
+INSERT INTO big VALUES (0, noise('undone', 200));
+RELEASE released;
+CREATE TABLE brief (id int);
+INSERT INTO brief SELECT generate_series(1, 900);
+ROLLBACK TO outermost;
+SAVEPOINT kept;
+INSERT INTO big VALUES (0, noise('kept', 200)), (1, 'kept');
+INSERT INTO big VALUES (2, 'new'), (1, 'met') ON CONFLICT (id) DO UPDATE SET v = excluded.v;
+ALTER TABLE big ADD extra int DEFAULT 1;
+COPY big (id) FROM PROGRAM 'seq 1001 1900';
+RELEASE kept;
+ALTER TABLE big DROP extra;
+DELETE FROM big WHERE id = 1;
+TRUNCATE big;
+SQL
+
+# A message has the LSN of the row after it.
+my $messages_among_savepoints = <<'SQL';
+DO $$ BEGIN
+    PERFORM setseed(0.73);
+    FOR n IN 1..300 LOOP
+        IF random() < 0.3 THEN PERFORM pg_logical_emit_message(true, 'app', 'outer ' || n); END IF;
+        INSERT INTO whole SELECT n FROM generate_series(1, (random() * 2)::int);
+        BEGIN
+            INSERT INTO whole SELECT -n FROM generate_series(1, (random() * 2)::int);
+            IF random() < 0.5 THEN PERFORM pg_logical_emit_message(true, 'app', 'inner ' || n); END IF;
+            INSERT INTO whole SELECT 0 FROM generate_series(1, (random() * 2)::int);
+        EXCEPTION WHEN division_by_zero THEN NULL;
+        END;
+    END LOOP;
+END $$;
+SQL
+
+sub spill_counter {
+    my ($slot, $name, $settings) = @_;
     my $node = $slot->node;
     my $counter =
-      "SELECT spill_bytes FROM pg_stat_replication_slots WHERE slot_name = '${\ $slot->name}'";
+      "SELECT $name FROM pg_stat_replication_slots WHERE slot_name = '${\ $slot->name}'";
     $node->safe_psql('postgres', "SELECT pg_stat_reset_replication_slot('${\ $slot->name}')");
     $slot->lines(settings => $settings);
     return $node->safe_psql('postgres', $counter);
@@ -99,14 +139,26 @@ for my $format (encrypted_formats()) {
         positions($slot, $format, \%unpacked),
         "$format: each row keeps its LSN");
     cmp_ok(
-        spilled_bytes($slot, \%spilled),
+        spill_counter($slot, 'spill_bytes', \%spilled),
         '<',
-        0.8 * spilled_bytes($slot, \%unpacked),
+        0.85 * spill_counter($slot, 'spill_bytes', \%unpacked),
         "$format: the rows were packed");
 
     $twins->new_slots;
     $twins->run($subtransactions);
     $twins->same_stream('between subtransactions', settings => \%spilled);
+    ($slot) = $twins->encrypted_slots;
+    is(spill_counter($slot, 'spill_txns', \%spilled), 1, "$format: savepoints spill no files");
+    cmp_ok(spill_counter($slot, 'spill_txns', \%unpacked), '>', 10, "$format: unpacked, they do");
+
+    $twins->check('undone savepoints', "$undone COMMIT;");
+    $twins->same_stream('undone savepoints, spilled', settings => \%spilled);
+    $twins->check('messages among savepoints', $messages_among_savepoints);
+    $twins->same_stream('with those messages', messages => 'true');
+
+    $twins->new_slots(two_phase => 1);
+    $twins->run("$undone PREPARE TRANSACTION 'undone'; COMMIT PREPARED 'undone';");
+    $twins->same_stream('undone savepoints, prepared', proto_version => 3, two_phase => 'on');
 
     $twins->new_slots(two_phase => 1);
     $twins->run(<<"SQL");

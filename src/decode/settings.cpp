@@ -36,8 +36,8 @@ void define()
                          &batch_sends);
     pg::define_fast_path("tdeoutput.direct_encoding",
                          "Encodes rows without pgoutput where that is simple.", &direct_encoding);
-    pg::define_fast_path("tdeoutput.pack_spills",
-                         "Buffers and spills a run of rows as one change.", &pack_spills);
+    pg::define_fast_path("tdeoutput.pack_spills", "Buffers and spills a run of rows as one change.",
+                         &pack_spills);
 }
 
 } // namespace tde::decode::settings

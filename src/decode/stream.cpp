@@ -63,8 +63,8 @@ void watch_catalogs()
 } // namespace
 
 Stream::Stream(LogicalDecodingContext* context, SlotStats* stats)
-    : context(context), original(*context->reorder), packs(context, pack_prefix()), memberships(context), stats(*stats), tables(context, formats),
-      older(newest_stream)
+    : context(context), original(*context->reorder), packs(context, pack_prefix()),
+      memberships(context), stats(*stats), tables(context, formats), older(newest_stream)
 {
     const Bytes prefix = bytes_at(message_prefix.data(), message_prefix.size() - 1);
     fill_random(prefix);

@@ -98,7 +98,8 @@ bool step_within_page(HeapScanDesc scan, TupleTableSlot* slot)
 
     // The slot still has the scan's previous row, which will do for one who reads none of it.
     if ((slot->tts_flags & needs_no_column) != 0 && !TTS_EMPTY(slot) &&
-        scan->rs_ctup.t_len <= BLCKSZ && sealed::is_authentic(keys::KeyCache::of_backend(), &scan->rs_ctup))
+        scan->rs_ctup.t_len <= BLCKSZ &&
+        sealed::is_authentic(keys::KeyCache::of_backend(), &scan->rs_ctup))
         return true;
     ExecClearTuple(slot);
     reinterpret_cast<BufferHeapTupleTableSlot*>(slot)->base.tuple =

@@ -17,7 +17,7 @@ struct Table {
     };
 
     Oid oid;
-    uint64 epoch; // the cache's, while the entry is valid
+    uint64 epoch;      // the cache's, while the entry is valid
     RowFormat* format; // null for a plain table
     bool is_key_store; // which no plugin may see
     bool is_examined;  // for row filters

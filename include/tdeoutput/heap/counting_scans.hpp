@@ -1,4 +1,5 @@
-// A sequential scan whose rows are only counted. They are authenticated as always, but not decrypted.
+// A sequential scan whose rows are only counted. They are authenticated as always, but not
+// decrypted.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"

@@ -1,5 +1,7 @@
 #include "tdeoutput/decode/capture/queue.hpp"
 
+#include "tdeoutput/decode/send/batching.hpp"
+
 namespace tde::decode {
 namespace {
 
@@ -117,7 +119,9 @@ void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::Old
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
 {
-    const bool is_packed = stream.packs.accepts(*buffer, record);
+    // A pack of one row only adds to its latency.
+    const bool is_packed =
+        !is_consumer_idle(stream.context) && stream.packs.accepts(*buffer, record);
     if (!is_packed)
         stream.packs.finish();
     if (record.is_toast_chunk) {

@@ -27,7 +27,8 @@ bool PackWriter::accepts(const XLogRecordBuffer& buffer, const RowRecord& record
            record.action != REORDER_BUFFER_CHANGE_INTERNAL_SPEC_INSERT &&
            record.unread_size() + record.old_row.image.size() <= largest_record &&
            buffer.origptr != message_end_ &&
-           (takes_savepoints_ || !rbtxn_is_known_subxact(find_transaction(context_->reorder, XLogRecGetXid(buffer.record))));
+           (takes_savepoints_ || !rbtxn_is_known_subxact(find_transaction(
+                                     context_->reorder, XLogRecGetXid(buffer.record))));
 }
 
 std::uint8_t* PackWriter::add(const PackedRow& row)
@@ -56,10 +57,11 @@ void PackWriter::queue()
     ReorderBufferChange* change = pg::allocate_change(reorder);
     change->action = REORDER_BUFFER_CHANGE_MESSAGE;
     change->data.msg.prefix = MemoryContextStrdup(reorder->context, prefix_);
-    change->data.msg.message = static_cast<char*>(
-        memcpy(MemoryContextAlloc(memory_, size), content_.data(), size));
+    change->data.msg.message =
+        static_cast<char*>(memcpy(MemoryContextAlloc(memory_, size), content_.data(), size));
     change->data.msg.message_size = size;
-    ReorderBufferQueueChange(reorder, top_xid_, load<PackedRow>(content_.data()).lsn, change, false);
+    ReorderBufferQueueChange(reorder, top_xid_, load<PackedRow>(content_.data()).lsn, change,
+                             false);
 }
 
 pg::QueuedTuple* PackReader::take_tuple(pg::QueuedTuple& holder, std::size_t size)

@@ -19,8 +19,8 @@ bool is_wanted(Stream& stream, ReorderBufferTXN* transaction, Relation relation,
         return true;
     Sending sending = table.sending[queued->action];
     if (sending == Sending::unknown ||
-        (sending == Sending::verbatim && !stream.replay_has_sent_row && is_consumer_idle(stream.context)))
-        [[unlikely]] {
+        (sending == Sending::verbatim && !stream.replay_has_sent_row &&
+         is_consumer_idle(stream.context))) [[unlikely]] {
         stream.question = &sending;
         (stream.original.*plugin_callback)(stream.context->reorder, transaction, relation, queued);
     }

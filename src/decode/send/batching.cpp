@@ -139,8 +139,8 @@ void put_message(char type, const char* message, std::size_t size)
     batch.must_drain |= type != 'd' || size == 0 || message[0] != 'w';
 }
 
-// For each message the walsender reads the clock, and asks whether to flush and to hear the consumer.
-// Within a batch the answers are known.
+// For each message the walsender reads the clock, and asks whether to flush and to hear the
+// consumer. Within a batch the answers are known.
 void write_message(LogicalDecodingContext* context, XLogRecPtr lsn, TransactionId xid, bool is_last)
 {
     const StringInfoData& out = *context->out;
@@ -220,7 +220,8 @@ bool is_batching(const LogicalDecodingContext* context)
 
 bool is_consumer_idle(const LogicalDecodingContext* context)
 {
-    return is_batching(context) && !is_flushed(context->reader->EndRecPtr + 1);
+    constexpr XLogRecPtr small_transaction_size = 512;
+    return is_batching(context) && !is_flushed(context->reader->EndRecPtr + small_transaction_size);
 }
 
 bool is_flushed(XLogRecPtr end)

@@ -1,9 +1,9 @@
-// The reorder buffer allocates, accounts for, spills and looks up each change by itself. So rows that
-// follow one another in WAL travel through it as one private message, a pack.
+// The reorder buffer allocates, accounts for, spills and looks up each change by itself. So rows
+// that follow one another in WAL travel through it as one private message, a pack.
 //
 // A pack ends before any other record that could queue something, so no snapshot, invalidation or
-// abort falls within it. It belongs to the top transaction, whatever savepoints its rows have, since
-// the server spills each of those to a file of its own.
+// abort falls within it. It belongs to the top transaction, whatever savepoints its rows have,
+// since the server spills each of those to a file of its own.
 //
 // A logical message has the LSN of the record after it. If the two have different savepoints, their
 // order depends on all the lists that the server merges. So that record is never packed, and

@@ -11,8 +11,8 @@
 namespace tde::decode {
 
 // Random for each stream, so that pg_logical_emit_message cannot forge a chunk. The length makes a
-// message weigh exactly as much as the chunk it stands for, so spills and streamed blocks fall
-// where they would without us.
+// message weigh exactly as much as the chunk it stands for, so streamed blocks end where
+// they would without us.
 using MessagePrefix = std::array<char, 24>;
 
 struct ValueMemory {

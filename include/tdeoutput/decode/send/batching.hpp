@@ -17,7 +17,7 @@ namespace tde::decode {
 void batch_sends(LogicalDecodingContext* context);
 bool is_batching(const LogicalDecodingContext* context);
 
-// True for a walsender without a backlog.
+// True for a walsender with next to no backlog.
 bool is_consumer_idle(const LogicalDecodingContext* context);
 
 // Call before anything that may take long.
