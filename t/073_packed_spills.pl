@@ -89,6 +89,25 @@ DELETE FROM big WHERE id = 1;
 TRUNCATE big;
 SQL
 
+# Every second attempt writes only through an inner savepoint.
+my $retries = <<'SQL';
+DO $$ BEGIN
+    INSERT INTO whole VALUES (1);
+    FOR n IN 1..60 LOOP
+        BEGIN
+            IF n % 2 = 0 THEN INSERT INTO whole VALUES (0); END IF;
+            BEGIN
+                INSERT INTO whole SELECT generate_series(1, 150);
+            EXCEPTION WHEN unique_violation THEN NULL;
+            END;
+            RAISE division_by_zero;
+        EXCEPTION WHEN division_by_zero THEN NULL;
+        END;
+    END LOOP;
+    INSERT INTO whole VALUES (2);
+END $$;
+SQL
+
 # A message has the LSN of the row after it.
 my $messages_among_savepoints = <<'SQL';
 DO $$ BEGIN
@@ -151,6 +170,11 @@ for my $format (encrypted_formats()) {
     is(spill_counter($slot, 'spill_txns', \%spilled), 1, "$format: savepoints spill no files");
     cmp_ok(spill_counter($slot, 'spill_txns', \%unpacked), '>', 10, "$format: unpacked, they do");
 
+    $twins->check('retries', $retries);
+    ($slot) = $twins->encrypted_slots;
+    is(spill_counter($slot, 'spill_bytes', \%spilled), 0, "$format: a rollback frees its rows");
+
+    $twins->check('all undone', "$undone ROLLBACK; INSERT INTO whole VALUES (1);");
     $twins->check('undone savepoints', "$undone COMMIT;");
     $twins->same_stream('undone savepoints, spilled', settings => \%spilled);
     $twins->check('messages among savepoints', $messages_among_savepoints);

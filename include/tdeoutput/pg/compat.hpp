@@ -208,9 +208,11 @@ inline bool has_row(const ReorderBufferChange* change)
 
 #if PG_VERSION_NUM >= 180000
 inline constexpr auto allocate_change = ReorderBufferAllocChange;
+inline constexpr auto free_change = ReorderBufferFreeChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferAllocTupleBuf;
 #else
 inline constexpr auto allocate_change = ReorderBufferGetChange;
+inline constexpr auto free_change = ReorderBufferReturnChange;
 inline constexpr auto allocate_queued_tuple = ReorderBufferGetTupleBuf;
 #endif
 

@@ -12,6 +12,16 @@ namespace {
 
 constexpr std::size_t max_message_size = 32768; // the largest page that PostgreSQL can be built for
 
+// With a nonce of zeros. The counter is big-endian, and starts at 1.
+constexpr auto counter_blocks = [] {
+    std::array<std::uint8_t, max_message_size + aes_block_size> blocks{};
+    for (std::size_t counter = 1; counter * aes_block_size <= blocks.size(); ++counter) {
+        blocks[counter * aes_block_size - 2] = counter >> 8;
+        blocks[counter * aes_block_size - 1] = counter & 0xFF;
+    }
+    return blocks;
+}();
+
 std::size_t stream_offset(const std::uint8_t* counter_block) noexcept
 {
     const std::uint32_t counter =
@@ -31,8 +41,8 @@ public:
         const Block start{load<std::uint32_t>(nonce.data()), load<std::uint32_t>(&nonce[4]),
                           load<std::uint32_t>(&nonce[8]), 0};
         std::size_t at = 0;
-        for (std::uint32_t counter = 1; at < size + aes_block_size; at += aes_block_size)
-            store(&blocks_[at], start | Block{0, 0, 0, __builtin_bswap32(counter++)});
+        for (; at < size + aes_block_size; at += aes_block_size)
+            store(&blocks_[at], start | load<Block>(&counter_blocks[at]));
         gcm.aes_.apply({blocks_.data(), at});
         gcm.stream_ = blocks_.data();
     }

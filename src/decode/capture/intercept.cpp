@@ -121,8 +121,14 @@ void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 
 void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
+    Stream* stream = Stream::find(context);
+    const TransactionId top = stream != nullptr
+                                  ? stream->packs.top_of_undone_savepoints(buffer->record)
+                                  : InvalidTransactionId;
     decode_as_usual(context, buffer);
-    if (Stream* stream = Stream::find(context))
+    if (TransactionIdIsValid(top))
+        stream->packs.drop_undone(top);
+    if (stream != nullptr)
         finish_prepare(*stream);
 }
 

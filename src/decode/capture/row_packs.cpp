@@ -18,6 +18,11 @@ ReorderBufferTXN* find_transaction(ReorderBuffer* reorder, TransactionId xid)
     return reorder->by_txn_last_txn;
 }
 
+bool belongs_to(const ReorderBufferTXN* transaction, const ReorderBufferTXN* top)
+{
+    return transaction != nullptr && (transaction == top || transaction->toptxn == top);
+}
+
 } // namespace
 
 // Where streamed blocks end depends on the size of the changes, which must therefore stay as it is.
@@ -48,20 +53,64 @@ std::uint8_t* PackWriter::add(const PackedRow& row)
 void PackWriter::queue()
 {
     ReorderBuffer* reorder = context_->reorder;
-    // The first block stays, which spares small transactions their page faults. The others are
-    // small, since one pack of a long transaction keeps its block.
-    if (memory_ == nullptr)
-        memory_ = GenerationContextCreate(reorder->context, "tdeoutput packs", 256 * full_size,
-                                          8 * full_size, 8 * full_size);
     const std::size_t size = std::exchange(size_, 0);
+    // The first context keeps what is freed, which spares page faults, but rounds sizes up.
+    MemoryContext memory =
+        size > full_size * 7 / 8 && size <= full_size ? reorder->context : reorder->tup_context;
     ReorderBufferChange* change = pg::allocate_change(reorder);
     change->action = REORDER_BUFFER_CHANGE_MESSAGE;
     change->data.msg.prefix = MemoryContextStrdup(reorder->context, prefix_);
     change->data.msg.message =
-        static_cast<char*>(memcpy(MemoryContextAlloc(memory_, size), content_.data(), size));
+        static_cast<char*>(memcpy(MemoryContextAlloc(memory, size), content_.data(), size));
     change->data.msg.message_size = size;
     ReorderBufferQueueChange(reorder, top_xid_, load<PackedRow>(content_.data()).lsn, change,
                              false);
+}
+
+TransactionId PackWriter::top_of_undone_savepoints(XLogReaderState* record) const
+{
+    const uint8 info = XLogRecGetInfo(record);
+    if (!takes_savepoints_ || (info & XLOG_XACT_OPMASK) != XLOG_XACT_ABORT ||
+        !TransactionIdIsValid(XLogRecGetXid(record)))
+        return InvalidTransactionId;
+    const auto top_of = [&](TransactionId xid) {
+        const ReorderBufferTXN* transaction = find_transaction(context_->reorder, xid);
+        return transaction != nullptr ? transaction->toplevel_xid : InvalidTransactionId;
+    };
+    // A savepoint that has written only through inner ones is unknown.
+    xl_xact_parsed_abort abort;
+    ParseAbortRecord(info, reinterpret_cast<xl_xact_abort*>(XLogRecGetData(record)), &abort);
+    for (const TransactionId inner : std::span(abort.subxacts, abort.nsubxacts))
+        if (const TransactionId top = top_of(inner))
+            return top;
+    return top_of(XLogRecGetXid(record));
+}
+
+// Undone rows are the transaction's last, so a pack that starts with one has no other.
+void PackWriter::drop_undone(TransactionId top_xid)
+{
+    constexpr int max_passed = 100; // such as snapshots, of which there may be any number
+    ReorderBuffer* reorder = context_->reorder;
+    ReorderBufferTXN* top = find_transaction(reorder, top_xid);
+    if (top == nullptr) // it was rolled back along with them
+        return;
+    int passed = 0;
+    for (dlist_node* node = top->changes.head.prev;
+         node != &top->changes.head && passed++ < max_passed;) {
+        auto* change = dlist_container(ReorderBufferChange, node, node);
+        node = node->prev;
+        if (change->action != REORDER_BUFFER_CHANGE_MESSAGE ||
+            strcmp(change->data.msg.prefix, prefix_) != 0)
+            continue;
+        const auto* first = reinterpret_cast<const PackedRow*>(change->data.msg.message);
+        if (belongs_to(find_transaction(reorder, first->xid), top))
+            return;
+        dlist_delete(&change->node);
+        --top->nentries;
+        --top->nentries_mem;
+        pg::free_change(reorder, change, /*upd_mem=*/true);
+        passed = 0;
+    }
 }
 
 pg::QueuedTuple* PackReader::take_tuple(pg::QueuedTuple& holder, std::size_t size)
@@ -84,7 +133,7 @@ ReorderBufferChange* PackReader::next()
         change_.data.tp.oldtuple = take_tuple(old_row_, row.old_size);
         change_.data.tp.newtuple = take_tuple(new_row_, row.new_size);
         change_.txn = find_transaction(reorder_, row.xid);
-        if (change_.txn == nullptr)
+        if (!belongs_to(change_.txn, top_))
             continue;
         change_.lsn = row.lsn;
         change_.action = static_cast<ReorderBufferChangeType>(row.action);

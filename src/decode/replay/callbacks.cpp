@@ -105,7 +105,7 @@ Relation open_decoded_table(const ReorderBuffer* reorder, const pg::Locator& fil
 
 void on_pack(ReorderBuffer* reorder, ReorderBufferTXN* transaction, ConstBytes content)
 {
-    PackReader pack(reorder, content);
+    PackReader pack(reorder, transaction, content);
     for (ReorderBufferChange* row = pack.next(); row != nullptr;) {
         const pg::Locator file = pg::locator_of(row);
         Relation relation = open_decoded_table(reorder, file);

@@ -48,6 +48,11 @@ public:
             queue();
     }
 
+    // Call the first before the server decodes a transaction's record, and the second afterwards.
+    // Undone rows that have been spilled stay in the file until their transaction ends.
+    TransactionId top_of_undone_savepoints(XLogReaderState* record) const;
+    void drop_undone(TransactionId top_xid);
+
 private:
     // The server restores 4,096 changes at a time whatever their size, so packs must stay small.
     static constexpr std::size_t full_size = 4096;
@@ -57,7 +62,6 @@ private:
 
     LogicalDecodingContext* context_;
     const char* prefix_;
-    MemoryContext memory_ = nullptr;
     bool takes_savepoints_ = false;
     XLogRecPtr message_end_ = InvalidXLogRecPtr;
     TransactionId top_xid_ = InvalidTransactionId;
@@ -69,7 +73,10 @@ private:
 // The changes in a pack, as the server would have queued them.
 class PackReader {
 public:
-    PackReader(ReorderBuffer* reorder, ConstBytes pack) : reorder_(reorder), rest_(pack) {}
+    PackReader(ReorderBuffer* reorder, const ReorderBufferTXN* top, ConstBytes pack)
+        : reorder_(reorder), top_(top), rest_(pack)
+    {
+    }
 
     // Null at the end. Valid until the next call. Leaves out the rows of undone savepoints.
     ReorderBufferChange* next();
@@ -78,6 +85,7 @@ private:
     pg::QueuedTuple* take_tuple(pg::QueuedTuple& holder, std::size_t size);
 
     ReorderBuffer* reorder_;
+    const ReorderBufferTXN* top_;
     ConstBytes rest_;
     ReorderBufferChange change_{};
     pg::QueuedTuple old_row_{};
