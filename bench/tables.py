@@ -25,6 +25,7 @@ class Workload:
     size: int
     prepare: Callable[[Cluster, int], None]
     run: Callable[[Cluster, int], float]
+    pairs: int = 5
 
 
 def _initialize_pgbench(cluster: Cluster, _size: int) -> None:
@@ -102,8 +103,8 @@ WORKLOADS = {
         _initialize_pgbench,
         partial(_pgbench, "select-only"),
     ),
-    "copy": Workload("COPY", 500_000, _write_copy_file, _copy),
-    "scan": Workload("Sequential scan summing one column", 1_000_000, _fill_buffers, _scan),
+    "copy": Workload("COPY", 500_000, _write_copy_file, _copy, 25),
+    "scan": Workload("Sequential scan summing one column", 1_000_000, _fill_buffers, _scan, 25),
 }
 
 
@@ -115,7 +116,7 @@ def measure(names: Sequence[str], report: Report) -> None:
                 workload.prepare(server, size)
                 workload.run(server, size)
             heap, own = alternate(
-                [partial(workload.run, s, size) for s in servers], options.pairs()
+                [partial(workload.run, s, size) for s in servers], options.pairs(workload.pairs)
             )
         rates = beside([size / s for s in own], [size / s for s in heap], 0)
         report.add_speed(
