@@ -57,7 +57,7 @@ BEGIN
 END $$;
 SQL
 
-# pgoutput writes a transaction's first row itself, so no extreme comes first.
+# pgoutput writes a table's first row itself, so no extreme comes first.
 my %rows = (numbers => <<'NUMBERS', times => <<'TIMES', others => <<'OTHERS');
 INSERT INTO numbers SELECT between_(-32768, 32767), between_(-2 ^ (g % 32)::numeric, 2e9),
         between_(-2 ^ (g % 64)::numeric, 2 ^ (g % 63)::numeric),
@@ -120,12 +120,15 @@ my $date_styles = q{ARRAY(SELECT style || ',' || fields
     FROM unnest('{ISO, SQL, Postgres, German}'::text[]) style, unnest('{DMY, MDY, YMD}'::text[]) fields)};
 my $zones = q{ARRAY(SELECT name FROM pg_timezone_names WHERE name !~ '^posix/')
     || '{5.5, -11, "<odd>-03:21", XXX+167, "AAA3BBB,M3.2.0,M11.1.0", "AAA3BBB,0/0,J365/25"}'};
-my $encodings = q{'{UTF8, LATIN1, LATIN9, WIN1252, GB18030, EUC_JP, SQL_ASCII}'};
+my $encodings = q{'{UTF8, SQL_ASCII}' || ARRAY(SELECT pg_encoding_to_char(contoencoding)::text
+    FROM pg_conversion WHERE condefault AND conforencoding = pg_char_to_encoding('UTF8'))};
+my $encodings_with_accents = q{'{UTF8, LATIN1, LATIN9, WIN1252, GB18030, EUC_JP, SQL_ASCII}'};
 
 compare('numbers', 'extra_float_digits', 'ARRAY(SELECT generate_series(-15, 3)::text)');
 compare('times', 'DateStyle', $date_styles, "SET TimeZone = '$_';") for qw(UTC America/St_Johns);
 compare('times', 'TimeZone', $zones);
 compare('others', 'bytea_output', q{'{hex, escape}'});
-compare($_, 'client_encoding', $encodings) for sort keys %rows;
+compare($_, 'client_encoding', $encodings) for qw(numbers times);
+compare('others', 'client_encoding', $encodings_with_accents);
 
 done_testing();
