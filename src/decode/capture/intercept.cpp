@@ -150,13 +150,19 @@ void decode_standby(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 
 void intercept(RmgrId manager, DecodeFunction replacement)
 {
-    original_decoders[manager] = std::exchange(RmgrTable[manager].rm_decode, replacement);
+    RmgrTable[manager].rm_decode = replacement;
 }
 
 } // namespace
 
 void intercept_wal_records()
 {
+    // Any decoder may queue a change, before which a pack must end.
+    for (int manager = 0; manager <= RM_MAX_ID; ++manager) {
+        original_decoders[manager] = RmgrTable[manager].rm_decode;
+        if (original_decoders[manager] != nullptr)
+            intercept(manager, decode_as_usual);
+    }
     intercept(RM_HEAP_ID, decode_heap);
     intercept(RM_HEAP2_ID, decode_heap);
     intercept(RM_LOGICALMSG_ID, decode_message);
@@ -165,11 +171,6 @@ void intercept_wal_records()
     for (const FormatKind* kind : format_kinds())
         if (kind->resource_manager && RmgrIdExists(*kind->resource_manager))
             intercept(*kind->resource_manager, decode_for_format);
-    for (int manager = 0; manager <= RM_MAX_ID; ++manager)
-        if (const DecodeFunction decoder = RmgrTable[manager].rm_decode;
-            decoder != nullptr && decoder != decode_for_format &&
-            original_decoders[manager] == nullptr)
-            intercept(manager, decode_as_usual);
 }
 
 } // namespace tde::decode

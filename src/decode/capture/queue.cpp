@@ -119,15 +119,15 @@ void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::Old
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
 {
+    if (record.is_toast_chunk) {
+        queue_toast_row(stream, buffer, record);
+        return;
+    }
     // A pack of one row only adds to its latency.
     const bool is_packed =
         !is_consumer_idle(stream.context) && stream.packs.accepts(*buffer, record);
     if (!is_packed)
         stream.packs.finish();
-    if (record.is_toast_chunk) {
-        queue_toast_row(stream, buffer, record);
-        return;
-    }
     const TransactionId xid = XLogRecGetXid(buffer->record);
     const RepOriginId origin = XLogRecGetOrigin(buffer->record);
     const CapturedRow old_row{record.old_row, 0,

@@ -28,7 +28,7 @@ bool belongs_to(const ReorderBufferTXN* transaction, const ReorderBufferTXN* top
 // Where streamed blocks end depends on the size of the changes, which must therefore stay as it is.
 bool PackWriter::accepts(const XLogRecordBuffer& buffer, const RowRecord& record) const
 {
-    return settings::pack_spills && !context_->streaming && !record.is_toast_chunk &&
+    return settings::pack_spills && !context_->streaming &&
            record.action != REORDER_BUFFER_CHANGE_INTERNAL_SPEC_INSERT &&
            record.unread_size() + record.old_row.image.size() <= largest_record &&
            buffer.origptr != message_end_ &&

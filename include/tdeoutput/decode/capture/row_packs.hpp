@@ -36,6 +36,7 @@ public:
 
     void allow_savepoints() { takes_savepoints_ = true; }
     void note_message(XLogRecPtr end) { message_end_ = end; }
+    // Not for a TOAST chunk.
     [[nodiscard]] bool accepts(const XLogRecordBuffer& buffer, const RowRecord& record) const;
 
     // Returns the place for the row's tuples.

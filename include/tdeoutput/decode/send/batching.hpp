@@ -6,7 +6,8 @@
 // back-pressure stay the server's. A batch is held only while the walsender has more to do at once.
 // It goes at 64 kB, after about 2 ms, with any keepalive, before a wait for WAL, a transaction with
 // DDL or a search for a key, during a wait for a lock, and when the backlog ends. Without a
-// backlog, a transaction's first and last messages go at once.
+// backlog, a transaction's first and last messages go at once. Messages that are held bypass the
+// walsender's own write, and repeat the send time of the last one that did not.
 #pragma once
 
 #include "tdeoutput/pg/server.hpp"

@@ -1,4 +1,4 @@
-// Writes one column's values as pgoutput does. The common types are formatted in place, and all
+// Writes one type's values as pgoutput does. The common types are formatted in place, and all
 // else by the type's own function.
 #pragma once
 
