@@ -3,6 +3,8 @@ use strict;
 use warnings;
 
 use Docs;
+use Files qw(table_file write_file);
+use Keys qw(active_key wrappings_of);
 use PostgreSQL::Test::Utils;
 use Slot;
 use TdeHeap qw(encrypted_node keyring_path fails_like create_samples contents);
@@ -64,5 +66,26 @@ is(names(), '2027', 'also by the steps in the manual');
 $node->restart;
 is(contents($node, 'db'), $rows, 'the tables are whole');
 is_deeply($slot->lines, $stream, 'and so is the stream of a slot that is older than all that');
+
+# A worker that is ended between overwriting a key and deleting its row leaves a row that no
+# rotation can wrap anew. The prepared rotation then keeps the next worker from finishing.
+$node->safe_psql('db', 'CREATE TABLE dropped (id int)');
+my $dropped = active_key($node, 'db', 'dropped');
+my $store = table_file($node, 'db', 'tde_heap.key_store');
+my $wrappings = join '|', map { quotemeta } wrappings_of($node, 'db', $dropped);
+$node->append_conf('postgresql.conf', 'max_worker_processes = 0');
+$node->safe_psql('db', 'DROP TABLE dropped');
+$node->stop;
+write_file($store, slurp_file($store) =~ s/($wrappings)/"\0" x length $1/ger);
+$node->start;
+$node->safe_psql('db', rotate('2028') . '; BEGIN; ' . rotate('2029') . "; PREPARE TRANSACTION 'open'");
+$node->adjust_conf('postgresql.conf', max_worker_processes => 8);
+$node->restart;
+is($node->safe_psql('db', "SELECT principal_key FROM tde_heap.keys WHERE key_id = '$dropped'"),
+    '2027', 'an overwritten key still names its principal key');
+$node->safe_psql('db', destroy('2027'));
+is(names(), '2028 2029', 'but does not need it');
+$node->safe_psql('db', "ROLLBACK PREPARED 'open'");
+is(contents($node, 'db'), $rows, 'and nor do the tables');
 
 done_testing();

@@ -51,9 +51,8 @@ bool is_needed_here(Question& question)
     InitDirtySnapshot(with_open_work);
     Relation store = open_key_store(AccessShareLock);
     const auto is_wrapped_by_it = [&](const KeyRecord& record) {
-        return record.provider() == question.provider &&
-               (question.name[0] == '\0' ? !record.is_erased()
-                                         : record.principal_name() == question.name.data());
+        return record.provider() == question.provider && !record.is_erased() &&
+               (question.name[0] == '\0' || record.principal_name() == question.name.data());
     };
     const std::span<StoredKey> keys = read_keys(store, is_wrapped_by_it, &with_open_work);
     note_principal_row(store, question);
