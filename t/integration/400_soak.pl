@@ -1,4 +1,4 @@
-# Replication, DDL and the whole life of keys, under faults. docs/faults.md has the variables.
+# Replication, DDL, conversions and the whole life of keys, under faults. docs/faults.md has the variables.
 use strict;
 use warnings;
 
@@ -13,7 +13,9 @@ my $count = $ENV{TDEOUTPUT_FAULTS} // scalar fault_kinds();
 
 # What faults and concurrent DDL may cause. Damage, a missing key or an internal error is not here.
 my %EXPECTED_ERRORS = (
-    '08006' => 'connection lost',
+    '01000 WARNING:  the Vault token could not be renewed' => 'Vault away at a start',
+    '08006' => 'connection lost, or Vault away',
+    '40001' => 'a conversion replaced the row',
     '40P01' => 'deadlock',
     '53100' => 'disk full',
     '55000 ERROR:  cannot destroy principal key' => 'worker ended during a destruction',
@@ -69,20 +71,23 @@ sub run_faults {
 sub check_work_was_done {
     my $query = 'SELECT action, count(*) FROM journal GROUP BY 1 ORDER BY 1';
 
-    $soak->await('publisher', 'SELECT count(DISTINCT action) = 5 FROM journal');
+    $soak->await('publisher', 'SELECT count(DISTINCT action) = 6 FROM journal');
+    $soak->await('publisher', "SELECT count(*) > 2 FROM journal WHERE action = 'conversion'");
     $soak->stop_clients;
     note s/(.*)\|(.*)/$2 x $1/r for split /\n/, $publisher->safe_psql('db', $query);
     return;
 }
 
 sub check_keys {
+    $publisher->safe_psql('db', "SELECT tde_heap.encrypt('converted')");
+    $soak->await('publisher', 'SELECT count(*) = 0 FROM tde_heap.conversion_progress');
     # A cancelled re-keying may have left it with several keys.
     $publisher->safe_psql('db', "SELECT tde_heap.rekey('accounts')");
     $soak->await('publisher', 'SELECT count(*) = 0 FROM tde_heap.rekey_progress');
     my $wait = "SELECT tde_heap.wait_for_erasure('$PostgreSQL::Test::Utils::timeout_default s')";
-    is($publisher->safe_psql('db', $wait), 't', 'every re-keying and every erasure finishes');
+    is($publisher->safe_psql('db', $wait), 't', 'every conversion, re-keying and erasure finishes');
     is( $publisher->safe_psql('db', 'SELECT relation::text, state FROM tde_heap.keys ORDER BY 1'),
-        join("\n", map { "$_|active" } qw(accounts archive journal recent scratch_1 scratch_2)),
+        join("\n", map { "$_|active" } qw(accounts archive converted journal recent scratch_1 scratch_2)),
         'each table has one key, and no other key is left');
 
     delete @keys_seen{ listed_keys() };
@@ -100,7 +105,7 @@ sub check_rows {
     $soak->postmaster('publisher')->stop('KILL');
     $soak->await('publisher', 'SELECT true');
     for my $rows ('(SELECT id, balance, note FROM accounts)',
-        qw(archive journal recent scratch_1 scratch_2))
+        qw(archive converted journal recent scratch_1 scratch_2))
     {
         my $query = "SELECT count(*), md5(string_agg(t::text, ',' ORDER BY t::text)) FROM $rows t";
         is( $subscriber->safe_psql('db', $query),
@@ -109,7 +114,7 @@ sub check_rows {
     }
     is($publisher->safe_psql('db', <<'SQL'), '500|0|2000|t', 'rows and sealed indexes are sound');
 SELECT count(*), sum(balance), (SELECT count(*) FROM archive),
-       (SELECT count(bt_index_check(indexrelid, true)::text) >= 5 AND bool_and(tdeoutput.index_is_sealed(indexrelid))
+       (SELECT count(bt_index_check(indexrelid, true)::text) >= 7 AND bool_and(tdeoutput.index_is_sealed(indexrelid))
         FROM pg_index JOIN tde_heap.keys ON relation = indrelid)
     FROM accounts
 SQL

@@ -16,6 +16,7 @@ my %PROCESSES = (
     walsender => [ publisher => "backend_type = 'walsender'" ],
     backend => [ publisher => "application_name = 'pgbench'" ],
     worker => [ publisher => "backend_type LIKE 'tde_heap%' AND datname = 'db'" ],
+    converter => [ publisher => "backend_type = 'tde_heap converter'" ],
     launcher => [ publisher => "backend_type LIKE 'tde_heap%launcher'" ],
     consumer => [ subscriber => "backend_type LIKE 'logical replication%worker'" ],
 );
@@ -26,6 +27,8 @@ my %FAULTS = (
     (map { _signal_faults($_) } keys %PROCESSES),
     'postmaster, SIGKILL' => sub { $_[0]->postmaster('publisher')->stop('KILL') },
     'keyring away' => \&_hide_keyring,
+    'Vault killed' => sub { _without_vault(@_, stop => qw(start unseal)) },
+    'Vault sealed' => sub { _without_vault(@_, seal => 'unseal') },
     'disk full' => \&_fill_disk,
     'disk full, WAL too' => sub { _fill_disk(@_, 'SELECT pg_switch_wal()') },
 );
@@ -74,18 +77,39 @@ sub _await_log {
     return;
 }
 
+sub _await_provider {
+    my ($soak, $provider) = @_;
+    return $soak->await('publisher', "SELECT bool_or(key_provider = '$provider') FROM tde_heap.keys");
+}
+
 # The folder goes, as a mount would. Putting just the file back could undo a key's creation.
 sub _hide_keyring {
     my ($soak) = @_;
     my $folder = $soak->keyring_folder;
     my $offset = -s $soak->node('publisher')->logfile;
 
+    _await_provider($soak, 'file');
     rename $folder, "$folder.away" or croak "could not move $folder: $!";
     # Only a new walsender has to fetch the keys that it knew.
     $soak->try_query('publisher', 'SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
     _await_log($soak, $offset, qr/ 58030 ERROR: /);
     $soak->work_for(0.5);
     rename "$folder.away", $folder or croak "could not restore $folder: $!";
+    return 1;
+}
+
+# The arguments are Vault's methods. A crash takes the keys from the server's memory meanwhile.
+sub _without_vault {
+    my ($soak, $leave, @return) = @_;
+
+    _await_provider($soak, 'vault');
+    $soak->vault->$leave;
+    $soak->postmaster('publisher')->stop('KILL');
+    my $offset = -s $soak->node('publisher')->logfile;
+    $soak->await('publisher', 'SELECT true');
+    _await_log($soak, $offset, qr/ 08006 ERROR: .*key service is unavailable/);
+    $soak->work_for(0.5);
+    $soak->vault->$_ for @return;
     return 1;
 }
 

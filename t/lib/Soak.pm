@@ -5,17 +5,19 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use Certificates qw(make_certificates);
 use File::Basename qw(dirname);
-use Files qw(private_folder);
+use Files qw(private_folder write_file);
 use Formats qw(format_node create_database);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Supervised;
 use TdeHeap qw(keyring_path);
 use Time::HiRes qw(sleep time);
+use Vault;
 
 # Each client's script, and its transactions in a second.
-my @CLIENTS = ([ writer => 20 ], [ writer => 20 ], [ ddl => 4 ], [ keys => 3 ]);
+my @CLIENTS = ([ writer => 20 ], [ writer => 20 ], [ ddl => 4 ], [ keys => 3 ], [ conversion => 2 ]);
 
 my $COMMON_SETTINGS = <<'CONF';
 restart_after_crash = on
@@ -35,6 +37,7 @@ deadlock_timeout = 100ms
 logical_decoding_work_mem = 64kB
 client_min_messages = warning
 tde_heap.rekey_rate = 4MB
+tde_heap.conversion_rate = 4MB
 CONF
 
 sub new {
@@ -44,6 +47,7 @@ sub new {
 
     system_or_bail(qw(g++ -std=c++20 -shared -fPIC test/shims/full_disk.cpp -o), "$folder/shim.so");
     $self->_create_servers;
+    $self->_create_vault;
     $self->_supervise('subscriber');
     $self->_supervise('publisher', "LD_PRELOAD=$folder/shim.so",
         "FULL_DISK_FLAG=$self->{full_disk_flag}");
@@ -54,6 +58,7 @@ sub new {
 # A side is "publisher" or "subscriber".
 sub node { my ($self, $side) = @_; return $self->{nodes}{$side} }
 sub postmaster { my ($self, $side) = @_; return $self->{postmasters}{$side} }
+sub vault { my ($self) = @_; return $self->{vault} }
 sub keyring_folder { my ($self) = @_; return dirname($self->{keyring}) }
 sub full_disk_flag { my ($self) = @_; return $self->{full_disk_flag} }
 
@@ -119,6 +124,7 @@ CREATE EXTENSION amcheck;
 SELECT pg_create_logical_replication_slot('soak', 'pgoutput');
 INSERT INTO accounts SELECT g, 0, noise(g::text, g % 100 + 1) FROM generate_series(1, 500) g;
 INSERT INTO archive SELECT g, noise(g::text, g % 80 + 1) FROM generate_series(1, 2000) g;
+INSERT INTO converted SELECT g, 0, noise(g::text, g % 80 + 1) FROM generate_series(1, 1000) g;
 SQL
     $subscriber->safe_psql('postgres', 'CREATE DATABASE db');
     $subscriber->safe_psql('db', $tables . <<"SQL");
@@ -128,6 +134,23 @@ SQL
     $publisher->append_conf('postgresql.conf', $PUBLISHER_SETTINGS);
     $self->{keyring} = keyring_path($publisher);
     $self->{nodes} = { publisher => $publisher, subscriber => $subscriber };
+    return;
+}
+
+sub _create_vault {
+    my ($self) = @_;
+    my $folder = make_certificates();
+    my $vault = $self->{vault} = Vault->new($folder);
+
+    write_file("$folder/token", $vault->root_token);
+    chmod oct 600, "$folder/token";
+    $self->node('publisher')->append_conf('postgresql.conf', <<"CONF");
+tde_heap.vault_url = '${\ $vault->url}'
+tde_heap.vault_mount = secret
+tde_heap.vault_token_file = '$folder/token'
+tde_heap.vault_ca_file = '$folder/ca.pem'
+tdeoutput.key_service_timeout = 3s
+CONF
     return;
 }
 

@@ -9,6 +9,7 @@ DELETE FROM accounts WHERE id = :to;
 ROLLBACK TO undone;
 UPDATE accounts SET balance = balance + :dice WHERE id = :to;
 UPDATE archive SET note = reverse(note) WHERE id = :from * 8;
+UPDATE converted SET changes = changes + 1, note = noise(:to::text, :dice) WHERE id = :from * 4;
 INSERT INTO recent VALUES (:from, noise(:from::text, :dice));
 DELETE FROM recent WHERE id = :to - 250;
 \if :dice <= 50
