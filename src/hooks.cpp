@@ -33,6 +33,7 @@
 #include "tdeoutput/keys/shared_with_copies.hpp"
 #include "tdeoutput/keys/store_truncation.hpp"
 #include "tdeoutput/pg/preload.hpp"
+#include "tdeoutput/policy/filtered_copies.hpp"
 #include "tdeoutput/policy/new_tables.hpp"
 #include "tdeoutput/policy/parent_marks.hpp"
 #include "tdeoutput/policy/plain_data.hpp"
@@ -192,6 +193,7 @@ PlannedStmt* on_planner(Query* query, const char* text, int options, ParamListIn
 {
     PlannedStmt* plan = nullptr;
     const auto run = [&] { plan = next_planner(query, text, options, parameters); };
+    policy::refuse_filtered_copy(*query);
     statistics::redirect_restores(query);
     statistics::run_planner(pg::RunCommand(&run));
     return plan;

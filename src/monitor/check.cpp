@@ -92,7 +92,7 @@ void check_old_statistics(const Findings& findings)
                      "Run SELECT tde_heap.scrub_statistics().");
 }
 
-// Its first copy filters rows with a scan that only heap allows, and overlooks the error.
+// See policy/filtered_copies.hpp.
 void check_pglogical(const Findings& findings, std::span<const Oid> other_tables)
 {
     if (!OidIsValid(get_extension_oid("pglogical", true)))
@@ -124,8 +124,8 @@ void check_pglogical(const Findings& findings, std::span<const Oid> other_tables
             keys::is_tde_heap_table(table) || std::ranges::count(other_tables, table) > 0)
             findings.add("pglogical_row_filter",
                          DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(table))),
-                         "With a row filter, pglogical's first copy of an encrypted table copies "
-                         "nothing, and reports success.",
+                         "With a row filter, pglogical cannot make its first copy of an encrypted "
+                         "table. Under release 1.0 it copied nothing, and reported success.",
                          "Add the table to its replication sets without a row filter, or use a "
                          "publication with WHERE. Then copy it again.");
 }

@@ -5,7 +5,7 @@ use warnings;
 use FindBin;
 use lib "$FindBin::RealBin/../lib";
 
-use Background qw(wait_until);
+use Background qw(wait_until while_repeating);
 use PostgreSQL::Test::Utils;
 use TdeHeap qw(encrypted_node contents);
 use Test::More;
@@ -71,10 +71,24 @@ my $findings = "SELECT object FROM tdeoutput.check() WHERE finding = 'pglogical_
 $provider->safe_psql('db', <<'SQL');
 CREATE TABLE filtered (id int PRIMARY KEY);
 CREATE TABLE plain (id int PRIMARY KEY) USING heap;
+INSERT INTO filtered VALUES (-1), (1);
+INSERT INTO plain TABLE filtered;
 SELECT pglogical.replication_set_add_table(set, name::regclass, row_filter => 'id > 0')
     FROM unnest('{filtered, plain}'::text[]) name, unnest('{default, default_insert_only}'::name[]) set;
 SQL
 is($provider->safe_psql('db', $findings), 'public.filtered', 'check() names an encrypted table with a row filter');
+
+$subscriber->safe_psql('db', "CREATE TABLE $_ (id int PRIMARY KEY) USING heap") for qw(plain filtered);
+$subscriber->safe_psql('db', "SELECT pglogical.alter_subscription_resynchronize_table('s', 'plain')");
+my $is_copied = "SELECT sync_status IN ('y', 'r') FROM pglogical.local_sync_status WHERE sync_relname =";
+# A copy is finished by a later commit.
+while_repeating($provider, 'db', 'UPDATE t SET note = round WHERE id = 1',
+    sub { wait_until($subscriber, 'db', "$is_copied 'plain'") });
+is($subscriber->safe_psql('db', 'TABLE plain'), 1, 'control: a plain table is copied through its filter');
+$subscriber->safe_psql('db', "SELECT pglogical.alter_subscription_resynchronize_table('s', 'filtered')");
+$subscriber->wait_for_log(qr/pglogical cannot copy table "public.filtered" through a row filter/);
+is($subscriber->safe_psql('db', "$is_copied 'filtered'"), 'f', 'the encrypted one is refused, and not taken for empty');
+
 $provider->safe_psql('db',
     "SELECT pglogical.replication_set_remove_table(unnest('{default, default_insert_only}'::name[]), 'filtered')");
 is($provider->safe_psql('db', $findings), '', 'until that is gone');
