@@ -1,7 +1,7 @@
 # Each of these goals is a script. Most install what they need, so they must work where there is no
 # pg_config yet. scripts/installcheck says why it replaces the rule of PGXS.
-SCRIPTED_GOALS = bench deb demo dist fuzz installcheck lint soak test test-assertions test-install \
-	test-integration test-sanitized
+SCRIPTED_GOALS = bench deb demo dist fuzz installcheck lint rpm soak test test-assertions \
+	test-install test-integration test-oldest test-sanitized
 
 ifneq ($(filter $(SCRIPTED_GOALS),$(MAKECMDGOALS)),)
 
@@ -25,6 +25,9 @@ GLUE_SOURCES = $(filter-out $(CORE_SOURCES),$(wildcard src/*.cpp src/*/*.cpp src
 SERVER_HEADER = tdeoutput/pg/server.hpp
 TOP = .
 include scripts/lib/library.mk
+
+MINIMUMS = $(CORE_DIR)/src/core/base/minimums.o
+$(filter-out $(MINIMUMS),$(OBJS)) $(PRECOMPILED).gch: | $(MINIMUMS)
 
 UNIT_OBJS = $(patsubst %.cpp,$(CORE_DIR)/%.o,$(wildcard test/unit/*.cpp))
 -include $(UNIT_OBJS:.o=.d)

@@ -27,7 +27,11 @@ endforeach
 
 common = declare_dependency(
   include_directories: 'include',
-  dependencies: [dependency('libcrypto'), dependency('libcurl'), dependency('nlohmann_json')],
+  dependencies: [
+    dependency('libcrypto', version: '>= 3.0'),
+    dependency('libcurl', version: '>= 7.76'),
+    dependency('nlohmann_json', version: '>= 3.10'),
+  ],
 )
 
 # scripts/lib/library.mk gives the reasons for these flags.
