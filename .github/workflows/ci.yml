@@ -29,6 +29,7 @@ jobs:
           git config --system --add safe.directory '*'
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0 # the upgrade test builds release 1.0
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
         with:

@@ -1,33 +1,39 @@
-# What a user does first with a new installation. `make test-install` runs it after each way.
+# The README's settings and example, on a new installation. `make test-install` runs it after each way.
 use strict;
 use warnings;
 
 use FindBin;
 use lib "$FindBin::RealBin/../lib";
 
-use Files qw(files_containing);
+use Docs;
+use Files qw(files_containing private_folder);
 use Nodes qw(new_node);
 use Replicas qw(same_rows);
-use TdeHeap qw(encrypted_node);
 use Test::More;
 
-my $publisher = encrypted_node('publisher');
+my $readme = Docs->new('../README', '/etc/tde_heap' => private_folder());
+my $publisher = new_node('publisher', conf => "wal_level = replica\n" . $readme->block('ini', 'Installing'));
 my $subscriber = new_node('subscriber');
-my $table = 'CREATE TABLE patients (id int PRIMARY KEY, diagnosis text)';
+my %nodes = (publisher => $publisher, subscriber => $subscriber);
+my $example = $readme->block('console', 'Example') =~ s/'\.\.\.'/\$\$${\ $publisher->connstr('postgres')}\$\$/r;
 
-$publisher->safe_psql('db', "$table; INSERT INTO patients VALUES (1, 'copied lycanthropy')");
-$subscriber->safe_psql('postgres', <<"SQL");
-$table;
-CREATE SUBSCRIPTION clinic CONNECTION '${\ $publisher->connstr} dbname=db' PUBLICATION pub;
-SQL
-$subscriber->wait_for_subscription_sync($publisher, 'clinic');
-$publisher->safe_psql('db', <<'SQL');
-INSERT INTO patients VALUES (2, 'acute lycanthropy'), (3, noise('long', 200)), (4, 'cured');
+while ($example =~ /^(\w+)> +(.*)/mg) {
+    my ($side, $sql) = ($1, $2);
+    $nodes{$side}->safe_psql('postgres', $sql);
+    $subscriber->wait_for_subscription_sync($publisher, 'clinic') if $sql =~ /SUBSCRIPTION/;
+}
+$publisher->wait_for_catchup('clinic');
+is( $subscriber->safe_psql('postgres', 'TABLE patients'),
+    join("\n", map { s/ \| /|/r } $example =~ /^ +(\d \| .*)/mg),
+    'the subscriber has the rows that the README shows');
+
+$publisher->safe_psql('postgres', <<'SQL');
+INSERT INTO patients SELECT 3, string_agg(md5(g::text), '') FROM generate_series(1, 200) g;
 UPDATE patients SET id = -id WHERE id = 3;
-DELETE FROM patients WHERE id = 4;
+DELETE FROM patients WHERE id = 2;
 SQL
 $publisher->wait_for_catchup('clinic');
-same_rows([ $subscriber, 'postgres' ], [ $publisher, 'db' ], 'patients', 'the rows arrive');
+same_rows([ $subscriber, 'postgres' ], [ $publisher, 'postgres' ], 'patients', 'and follows other changes');
 
 sub has_plaintext {
     my ($node) = @_;
