@@ -24,6 +24,9 @@ use PostgreSQL::Test::Utils;
 use TdeHeap qw(fails_like);
 use Test::More;
 
+my ($version) = run_command([qw(pg_config --version)]);
+plan skip_all => "Debian's pgBackRest knows no server after 15" if $version !~ /^PostgreSQL 15\./;
+
 my ($SECRET, $PUBLIC) = ('acute lycanthropy', 'common cold');
 my $TRASH = 'base/pgsql_tmp_tde_heap_trash';
 
