@@ -11,8 +11,11 @@ CREATE FUNCTION tdeoutput.cancel_skip(slot_name name) RETURNS boolean
 CREATE FUNCTION tdeoutput.index_is_sealed(index regclass) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tdeoutput_index_is_sealed';
 
-REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip, tdeoutput.index_is_sealed
-    FROM PUBLIC;
+CREATE FUNCTION tdeoutput.is_locked(relation regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tdeoutput_is_locked';
+
+REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip, tdeoutput.index_is_sealed,
+    tdeoutput.is_locked FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION tdeoutput."check"()
     RETURNS TABLE (finding text, object text, detail text, remedy text)
@@ -40,6 +43,10 @@ AS $$
                     THEN 'Convert the tables of pg_tde to tde_heap, and run ' ELSE 'Run ' END
                    || 'SELECT tde_heap.scrub_statistics().' AS remedy
         FROM family GROUP BY oid
+    ), indexes AS MATERIALIZED (
+        SELECT pg_index.*, is_pg_tde,
+               tdeoutput.is_locked(indrelid) OR tdeoutput.is_locked(indexrelid) AS is_locked
+        FROM pg_index JOIN encrypted ON indrelid = encrypted.oid
     ), allowed AS (
         SELECT coalesce(name[1], name[2]) AS plugin
         FROM regexp_matches(current_setting('output_plugin_libraries', true),
@@ -72,9 +79,13 @@ AS $$
                 ELSE format('Run REINDEX INDEX %s%s.',
                             CASE WHEN NOT indisexclusion THEN 'CONCURRENTLY ' END, indexrelid::regclass)
            END
-    FROM pg_index JOIN encrypted ON indrelid = encrypted.oid
-        JOIN pg_class i ON i.oid = indexrelid JOIN pg_am a ON a.oid = i.relam
-    WHERE CASE WHEN encrypted.oid = indrelid THEN NOT tdeoutput.index_is_sealed(indexrelid) END
+    FROM indexes JOIN pg_class i ON i.oid = indexrelid JOIN pg_am a ON a.oid = i.relam
+    WHERE CASE WHEN NOT is_locked THEN NOT tdeoutput.index_is_sealed(indexrelid) END
+
+    UNION ALL
+    SELECT 'index_not_checked', indexrelid::regclass::text,
+           'Another transaction has locked it, or its table, exclusively.', 'Check again later.'
+    FROM indexes WHERE is_locked
 
     UNION ALL
     SELECT 'statistics_expose_columns', starelid::regclass::text,

@@ -93,6 +93,12 @@ is(exposed(), 'public.at_once public.concurrently_', 'check() lists them');
 like(index_bytes($node, 'at_once'), qr/SECRET/, 'control: they hold plaintext');
 
 my $session = $node->background_psql('db');
+for my $case ([ 'TRUNCATE t' => 'at_once concurrently_' ], [ 'REINDEX INDEX at_once' => 'at_once' ]) {
+    $session->query_safe("BEGIN; $case->[0]");
+    is(sql("SET lock_timeout = '1s'; SELECT string_agg(substr(object, 8), ' ' ORDER BY object) FROM tdeoutput.check()
+            WHERE finding = 'index_not_checked'"), $case->[1], "check() does not wait for $case->[0], and says so");
+    $session->query_safe('ROLLBACK');
+}
 $session->query_safe("INSERT INTO t VALUES (0, 'SECRET'); BEGIN; REINDEX TABLE t; INSERT INTO t VALUES (0, 'SECRET'); ROLLBACK");
 $session->query_safe("INSERT INTO t VALUES (0, 'SECRET')");
 ok(check_btrees($node, 't') && !is_sealed($node, 'at_once'), 'a REINDEX that is rolled back leaves them as they were');

@@ -14,6 +14,7 @@ extern "C" {
 #include "utils/array.h"
 
 TDE_SQL_FUNCTION(tdeoutput_check_library);
+TDE_SQL_FUNCTION(tdeoutput_is_locked);
 }
 
 namespace {
@@ -148,4 +149,14 @@ Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
         check(findings, other_tables);
     check_pglogical(findings, other_tables);
     PG_RETURN_VOID();
+}
+
+// The locks of a failed primary last on its standby until the promotion, which may be waiting for
+// check(). So that looks before it opens a relation.
+Datum tdeoutput_is_locked(PG_FUNCTION_ARGS)
+{
+    const bool is_free = ConditionalLockRelationOid(PG_GETARG_OID(0), AccessShareLock);
+    if (is_free)
+        UnlockRelationOid(PG_GETARG_OID(0), AccessShareLock);
+    PG_RETURN_BOOL(!is_free);
 }
