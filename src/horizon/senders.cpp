@@ -68,13 +68,14 @@ std::span<Sender> list_senders()
         const bool is_silent =
             shared.write == InvalidXLogRecPtr &&
             (shared.state == WALSNDSTATE_CATCHUP || shared.state == WALSNDSTATE_STREAMING);
+        const XLogRecPtr flushed = shared.flush;
         SpinLockRelease(&shared.mutex);
 
         const PGPROC* process = BackendPidGetProc(pid);
         if (process == nullptr || OidIsValid(process->databaseId))
             continue;
         Sender& sender = senders[count++];
-        sender = {pid, Sender::Client::unknown, horizon_at(process->xmin), is_silent};
+        sender = {pid, Sender::Client::unknown, horizon_at(process->xmin), is_silent, flushed};
         if (has_replied)
             sender.client = replays || sender.horizon != no_horizon ? Sender::Client::standby
                                                                     : Sender::Client::wal_copier;

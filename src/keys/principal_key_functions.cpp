@@ -1,6 +1,7 @@
 // The SQL functions that make, set and destroy principal keys. All databases share a provider.
 
 #include "tdeoutput/core/providers/used_names.hpp"
+#include "tdeoutput/horizon/durability.hpp"
 #include "tdeoutput/keys/history.hpp"
 #include "tdeoutput/keys/key_users.hpp"
 #include "tdeoutput/keys/principal_key.hpp"
@@ -160,6 +161,16 @@ void require_unused(const char* name)
     }
 }
 
+// Or a crash or a failover would bring back a database that needs the key.
+void require_lasting_rotations(const char* name)
+{
+    if (const char* laggard = horizon::spread_commits())
+        refuse(name, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+               psprintf("%s may lack the rotation, and would need the key if it were promoted.",
+                        laggard),
+               "Try again when it has caught up. If it is gone for good, drop its slot.");
+}
+
 } // namespace
 
 Datum tde_heap_create_principal_key(PG_FUNCTION_ARGS)
@@ -198,6 +209,7 @@ Datum tde_heap_destroy_principal_key(PG_FUNCTION_ARGS)
         refuse(name, ERRCODE_OBJECT_IN_USE, "An open or prepared transaction is taking it up.",
                "Let that transaction end.");
     require_unused(name);
+    require_lasting_rotations(name);
 
     bool was_there = false;
     pg::run_core(what, [&] {

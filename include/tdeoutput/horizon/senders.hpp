@@ -25,6 +25,7 @@ struct Sender {
     Client client;
     WideXid horizon; // of a standby that has no slot
     bool is_silent;  // it is being sent WAL, and has reported no position yet
+    XLogRecPtr flushed;
 };
 
 // Both are in the current memory context. An invalidated slot has no horizon and is no link.

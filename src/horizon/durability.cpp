@@ -1,0 +1,57 @@
+#include "tdeoutput/horizon/durability.hpp"
+
+#include "tdeoutput/horizon/senders.hpp"
+
+extern "C" {
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
+}
+
+namespace tde::horizon {
+namespace {
+
+constexpr int seconds_for_standbys = 5;
+constexpr long poll_ms = 20;
+
+// The insert position itself may lie behind a page's header, where no record ends.
+XLogRecPtr flush_all_wal()
+{
+    char nothing = 0;
+    XLogBeginInsert();
+    XLogRegisterData(&nothing, sizeof nothing);
+    const XLogRecPtr end = XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+    XLogFlush(end);
+    return end;
+}
+
+// A copier of WAL is never promoted, and may flush only whole segments.
+const char* find_one_before(XLogRecPtr position)
+{
+    const std::span<Sender> senders = list_senders();
+    for (const Sender& sender : senders)
+        if ((sender.client == Sender::Client::standby || sender.is_silent) &&
+            sender.flushed < position)
+            return psprintf("Standby \"%s\"", name_client_of(sender.pid).data());
+    for (const SlotState& slot : list_slots())
+        if (slot.is_lasting_link && std::ranges::count(senders, slot.pid, &Sender::pid) == 0)
+            return psprintf("The standby of physical slot \"%s\"", NameStr(slot.name));
+    return nullptr;
+}
+
+} // namespace
+
+const char* spread_commits()
+{
+    const XLogRecPtr end = flush_all_wal();
+    const TimestampTz deadline = GetCurrentTimestamp() + seconds_for_standbys * USECS_PER_SEC;
+    const char* laggard = nullptr;
+    while ((laggard = find_one_before(end)) != nullptr && GetCurrentTimestamp() < deadline) {
+        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,
+                  PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+    }
+    return laggard;
+}
+
+} // namespace tde::horizon
