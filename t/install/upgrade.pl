@@ -41,7 +41,7 @@ $_->safe_psql('db', <<'SQL') for $twin, $primary;
 CREATE FUNCTION secret() RETURNS text LANGUAGE sql IMMUTABLE RETURN 'acute ' || 'lycanthropy';
 CREATE TABLE patients (id int PRIMARY KEY, diagnosis text, notes text);
 CREATE INDEX ON patients (diagnosis);
-CREATE STATISTICS pairs ON id, diagnosis FROM patients;
+CREATE STATISTICS pairs ON (id % 3), diagnosis FROM patients;
 INSERT INTO patients SELECT g, secret(), noise(g::text, g % 100) FROM generate_series(1, 300) g;
 ANALYZE;
 SQL
