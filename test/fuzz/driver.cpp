@@ -2,7 +2,9 @@
 
 #include "target.hpp"
 
+#include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 
@@ -24,6 +26,23 @@ void require_proper(const Error& error)
             "a message is printable ASCII");
 }
 
+namespace {
+
+// libFuzzer's own limit is in wall time, which says little where cores are shared. It ends in good
+// order on this signal.
+void stop_after_cpu_seconds(std::time_t seconds)
+{
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = SIGUSR1;
+    const itimerspec limit{{}, {seconds, 0}};
+    timer_t timer{};
+    require(timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer) == 0 &&
+                timer_settime(timer, 0, &limit, nullptr) == 0,
+            "the limit on CPU time is set");
+}
+
+} // namespace
 } // namespace tde::fuzz
 
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/)
@@ -34,6 +53,8 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/)
             std::ofstream(folder + ("/seed-" + std::to_string(++number)), std::ios::binary)
                 << tde::text_of(seed.bytes);
     }
+    if (const char* seconds = std::getenv("CPU_SECONDS"))
+        tde::fuzz::stop_after_cpu_seconds(std::stol(seconds));
     return 0;
 }
 
