@@ -1,10 +1,8 @@
 // The provider that has two shell commands wrap and unwrap a database's principal key.
 
 #include "tdeoutput/core/io/process.hpp"
-#include "tdeoutput/core/providers/base64.hpp"
+#include "tdeoutput/core/providers/key_exposure.hpp"
 #include "tdeoutput/core/providers/wrapping_service.hpp"
-
-#include <algorithm>
 
 namespace tde {
 namespace {
@@ -12,27 +10,6 @@ namespace {
 TextSetting wrap_command{"tde_heap.wrap_command", "The shell command that encrypts a key.", ""};
 TextSetting unwrap_command{"tde_heap.unwrap_command", "The shell command that decrypts a key.", ""};
 constexpr std::array texts{&wrap_command, &unwrap_command};
-
-// As it is, or as a command would print it that only encodes it.
-bool shows_key(ConstBytes output, const Secret& key)
-{
-    const auto contains = [](ConstBytes whole, ConstBytes part) {
-        return !std::ranges::search(whole, part).empty();
-    };
-    Secret dense(output);
-    dense.shrink_to(dense.bytes().size() - std::ranges::remove_if(dense.bytes(), [](int c) {
-                                               return c == ' ' || c == '\n' || c == '\r';
-                                           }).size());
-    const auto is_in_hex = [&](std::string_view digits) {
-        Secret hex(2 * key.bytes().size());
-        for (std::size_t i = 0; i < hex.bytes().size(); ++i)
-            hex.bytes()[i] = digits[key.bytes()[i / 2] >> (i % 2 == 0 ? 4 : 0) & 0xF];
-        return contains(dense.bytes(), hex.bytes());
-    };
-    return contains(output, key.bytes()) ||
-           contains(dense.bytes(), to_base64(key.bytes().first(30)).bytes()) ||
-           is_in_hex("0123456789abcdef") || is_in_hex("0123456789ABCDEF");
-}
 
 class Commands final : public WrappingService {
 public:
