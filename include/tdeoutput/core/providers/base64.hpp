@@ -8,7 +8,7 @@
 namespace tde {
 
 Secret to_base64(ConstBytes key);
-// Nothing unless it is the strict form of 1 to 66 bytes.
+// Nothing unless it stands for 1 to 66 bytes, padded and without blanks. Unused bits may be set.
 std::optional<Secret> from_base64(std::string_view text);
 
 } // namespace tde
