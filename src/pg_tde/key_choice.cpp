@@ -114,14 +114,14 @@ void narrow_by_rows_ahead(RowChange& change, KeyCandidates& key)
     XLogRecPtr position = change.queued->lsn;
     int rows = 0;
     read_wal_ahead(format, position, [&](XLogReaderState* reader) {
-        std::optional<decode::RowRecord> record = decode::RowRecord::parse(reader);
-        if (!record || record->action == REORDER_BUFFER_CHANGE_DELETE ||
-            pg::file_id(record->file) != file)
+        decode::RowRecord record(reader);
+        if (record.row_count == 0 || record.action == REORDER_BUFFER_CHANGE_DELETE ||
+            pg::file_id(record.file) != file)
             return true;
         if (format.finder.find_cached(file.number, reader->ReadRecPtr) != &key)
             return false; // the number has passed to another file
-        for (int i = 0; i < record->row_count && key.keys.size() > 1; ++i, ++rows) {
-            const decode::LoggedRow row = record->next_row();
+        for (int i = 0; i < record.row_count && key.keys.size() > 1; ++i, ++rows) {
+            const decode::LoggedRow row = record.next_row();
             HeapTuple stored =
                 pg::allocate_tuple(CurrentMemoryContext, RowImage::omitted_size + row.image.size());
             memset(stored->t_data, 0, RowImage::omitted_size);

@@ -13,15 +13,16 @@ RowPositions read_from_wal(Format& format, ReorderBufferChange* change)
     XLogReaderState* reader = format.wal.next_record();
     std::optional<decode::RowRecord> record;
     if (reader != nullptr && XLogRecGetXid(reader) == change->txn->xid)
-        record = decode::RowRecord::parse(reader);
+        record.emplace(reader);
 
     if (record && pg::file_id(record->file) == pg::file_id(pg::locator_of(change)) &&
+        decode::index_in_record(queued) >= 0 &&
         decode::index_in_record(queued) < record->row_count) {
         for (int i = 0; i < decode::index_in_record(queued); ++i)
             record->next_row();
         const decode::LoggedRow row = record->next_row();
         if (std::ranges::equal(row.image, pg::image_of(queued)))
-            return {position_from(row.position), position_from(record->old_row.position)};
+            return {position_from(row.position), position_from(record->old_row().position)};
     }
     ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
             errmsg("the WAL record at %X/%X is not the change of transaction %u that was decoded "

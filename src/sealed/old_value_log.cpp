@@ -1,5 +1,7 @@
 #include "tdeoutput/sealed/old_value_log.hpp"
 
+#include "tdeoutput/core/formats/logical_message.hpp"
+
 extern "C" {
 #include "access/xloginsert.h"
 #include "replication/message.h"
@@ -8,8 +10,12 @@ extern "C" {
 namespace tde::sealed {
 namespace {
 
-constexpr std::string_view chunk_prefix = "tde_heap.1";
-constexpr std::string_view key_prefix = "tde_heap.k";
+using Header = LogicalMessage::Header;
+static_assert(sizeof(Header) == SizeOfLogicalMessage);
+static_assert(offsetof(Header, database) == offsetof(xl_logical_message, dbId));
+static_assert(offsetof(Header, prefix_size) == offsetof(xl_logical_message, prefix_size));
+static_assert(offsetof(Header, content_size) == offsetof(xl_logical_message, message_size));
+static_assert(std::is_same_v<OldKeyColumns::Number, AttrNumber>);
 
 void register_data(ConstBytes bytes)
 {
@@ -37,35 +43,17 @@ void log_message(std::string_view prefix, ConstBytes header, ConstBytes rest)
     XLogInsert(RM_LOGICALMSG_ID, XLOG_LOGICAL_MESSAGE);
 }
 
-// Empty for any other message.
-ConstBytes payload_of(XLogReaderState* record, std::string_view prefix)
-{
-    const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
-    if (OidIsValid(message->dbId) || message->message != prefix)
-        return {};
-    return bytes_at(message->message + message->prefix_size, message->message_size);
-}
-
 } // namespace
 
 void log_old_chunk(Oid value_id, int32 number, ConstBytes sealed)
 {
     const OldChunk::Header header{MyDatabaseId, value_id, number};
-    log_message(chunk_prefix, bytes_at(&header, sizeof header), sealed);
+    log_message(OldChunk::prefix, bytes_at(&header, sizeof header), sealed);
 }
 
 void log_end_of_old_chunks()
 {
     log_old_chunk(InvalidOid, 0, {});
-}
-
-std::optional<OldChunk> parse_old_chunk(XLogReaderState* record)
-{
-    const ConstBytes payload = payload_of(record, chunk_prefix);
-    if (payload.size() < sizeof(OldChunk::Header))
-        return std::nullopt;
-    return OldChunk{load<OldChunk::Header>(payload.data()),
-                    payload.subspan(sizeof(OldChunk::Header))};
 }
 
 KeyColumns KeyColumns::of(const Bitmapset* columns)
@@ -77,6 +65,14 @@ KeyColumns KeyColumns::of(const Bitmapset* columns)
     return key;
 }
 
+KeyColumns KeyColumns::of(const OldKeyColumns& logged)
+{
+    KeyColumns key;
+    for (; key.count < logged.count(); ++key.count)
+        key.numbers[key.count] = logged[key.count];
+    return key;
+}
+
 void log_key_columns(const KeyColumns& columns)
 {
     static FullTransactionId last_xid = InvalidFullTransactionId;
@@ -84,23 +80,10 @@ void log_key_columns(const KeyColumns& columns)
     const FullTransactionId xid = GetCurrentFullTransactionId();
     if (FullTransactionIdEquals(xid, last_xid) && columns == last_columns)
         return;
-    log_message(key_prefix, bytes_at(&MyDatabaseId, sizeof(Oid)),
+    log_message(OldKeyColumns::prefix, bytes_at(&MyDatabaseId, sizeof(Oid)),
                 bytes_at(columns.numbers.data(), columns.count * sizeof(AttrNumber)));
     last_xid = xid;
     last_columns = columns;
-}
-
-std::optional<KeyColumns> parse_key_columns(XLogReaderState* record, Oid database)
-{
-    const ConstBytes payload = payload_of(record, key_prefix);
-    KeyColumns columns;
-    if (payload.size() < sizeof(Oid) || payload.size() > sizeof(Oid) + sizeof columns.numbers ||
-        load<Oid>(payload.data()) != database)
-        return std::nullopt;
-    columns.count = (payload.size() - sizeof(Oid)) / sizeof(AttrNumber);
-    memcpy(columns.numbers.data(), payload.data() + sizeof(Oid),
-           columns.count * sizeof(AttrNumber));
-    return columns;
 }
 
 } // namespace tde::sealed

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tdeoutput/core/base/failure.hpp"
+#include "tdeoutput/core/base/flaw.hpp"
 #include "tdeoutput/core/crypto/secret.hpp"
 
 #include <catch2/catch.hpp>
@@ -61,6 +62,12 @@ std::optional<Cause> cause_of(const Body& body)
 {
     Failure failure{};
     return attempt(failure, body) ? std::nullopt : std::optional(failure.cause);
+}
+
+// Empty if there is none.
+inline std::string flaw_text(Flaw flaw)
+{
+    return flaw != nullptr ? flaw : "";
 }
 
 class Folder {

@@ -7,30 +7,20 @@
 // pg_logical_emit_message cannot forge.
 #pragma once
 
+#include "tdeoutput/core/formats/old_row_message.hpp"
 #include "tdeoutput/pg/server.hpp"
 
 namespace tde::sealed {
 
-struct OldChunk {
-    struct Header {
-        Oid database;
-        Oid value_id; // InvalidOid: no row will use the chunks so far
-        int32 number;
-    };
-    Header header;
-    ConstBytes sealed;
-};
-
 void log_old_chunk(Oid value_id, int32 number, ConstBytes sealed);
 void log_end_of_old_chunks();
-
-// Nothing for any other logical message.
-std::optional<OldChunk> parse_old_chunk(XLogReaderState* record);
 
 // The columns of an old row that consumers get, counted from 1. None stands for the whole row.
 struct KeyColumns {
     // From one of the server's sets of columns.
     static KeyColumns of(const Bitmapset* columns);
+    // `logged` has at most INDEX_MAX_KEYS.
+    static KeyColumns of(const OldKeyColumns& logged);
 
     [[nodiscard]] bool contains(int number) const
     {
@@ -44,8 +34,5 @@ struct KeyColumns {
 
 // They hold for the current subtransaction's old rows until it logs others.
 void log_key_columns(const KeyColumns& columns);
-
-// Nothing for any other logical message, and for one about another database.
-std::optional<KeyColumns> parse_key_columns(XLogReaderState* record, Oid database);
 
 } // namespace tde::sealed

@@ -1,6 +1,7 @@
 #include "tdeoutput/decode/capture/intercept.hpp"
 
 #include "tdeoutput/decode/capture/queue.hpp"
+#include "tdeoutput/decode/flaws.hpp"
 #include "tdeoutput/decode/replay/callbacks.hpp"
 #include "tdeoutput/decode/replay/prepared.hpp"
 #include "tdeoutput/decode/send/batching.hpp"
@@ -60,30 +61,18 @@ bool admit_change(LogicalDecodingContext* context, XLogRecordBuffer* buffer, Oid
             !filter_by_origin_cb_wrapper(context, XLogRecGetOrigin(buffer->record)));
 }
 
-// The row of a lost upsert reaches no callback, and neither does the record that withdraws it.
-void note_lost_upsert(Stream& stream, XLogRecordBuffer* buffer)
-{
-    XLogReaderState* reader = buffer->record;
-    if (XLogRecGetRmid(reader) != RM_HEAP_ID ||
-        (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) != XLOG_HEAP_DELETE ||
-        (reinterpret_cast<const xl_heap_delete*>(XLogRecGetData(reader))->flags &
-         XLH_DELETE_IS_SUPER) == 0)
-        return;
-    pg::Locator file;
-    XLogRecGetBlockTag(reader, 0, &file, nullptr, nullptr);
-    if (admit_change(stream.context, buffer, pg::file_id(file).database))
-        queue_withdrawal(stream, buffer);
-}
-
 void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
     Stream* stream = find_or_start_stream(context);
-    XLogReaderState* reader = buffer->record;
     if (stream == nullptr) {
         decode_as_usual(context, buffer);
-    } else if (std::optional<RowRecord> record = RowRecord::parse(reader)) {
-        if (admit_change(context, buffer, pg::file_id(record->file).database))
-            queue_rows(*stream, buffer, *record);
+        return;
+    }
+    XLogReaderState* reader = buffer->record;
+    RowRecord record(reader);
+    if (record.row_count > 0) {
+        if (admit_change(context, buffer, pg::file_id(record.file).database))
+            queue_rows(*stream, buffer, record);
         read_ahead(context);
     } else if (XLogRecGetOrigin(reader) == keys::key_store_origin) {
         // A transaction with no other change then reaches no plugin, not even as an empty one.
@@ -92,31 +81,42 @@ void decode_heap(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
     } else if (XLogRecGetOrigin(reader) == pg::conversion_origin) {
         ReorderBufferProcessXid(context->reorder, XLogRecGetXid(reader), buffer->origptr);
     } else {
-        note_lost_upsert(*stream, buffer);
+        // The row of a lost upsert reaches no callback, and neither does this record.
+        if (record.withdraws_upsert &&
+            admit_change(context, buffer, pg::file_id(record.file).database))
+            queue_withdrawal(*stream, buffer);
         decode_as_usual(context, buffer);
     }
 }
 
-void note_key_columns(Stream& stream, XLogReaderState* record)
+void note_key_columns(Stream& stream, XLogReaderState* record, const OldKeyColumns& logged)
 {
-    if (const auto columns = sealed::parse_key_columns(record, stream.context->slot->data.database))
+    if (logged.database == stream.context->slot->data.database)
         pg::run_core("could not note a table's key columns", [&] {
-            stream.old_keys.note(stream.context->reorder, XLogRecGetXid(record), *columns);
+            stream.old_keys.note(stream.context->reorder, XLogRecGetXid(record),
+                                 sealed::KeyColumns::of(logged));
         });
 }
 
 void decode_message(LogicalDecodingContext* context, XLogRecordBuffer* buffer)
 {
     Stream* stream = find_or_start_stream(context);
-    const std::optional<sealed::OldChunk> chunk = sealed::parse_old_chunk(buffer->record);
-    if (stream == nullptr || !chunk)
+    if (stream == nullptr) {
         decode_as_usual(context, buffer);
-    else if (admit_change(context, buffer, chunk->header.database))
-        queue_old_chunk(*stream, buffer, *chunk);
-    if (stream != nullptr) {
-        note_key_columns(*stream, buffer->record);
-        stream->packs.note_message(buffer->endptr);
+        return;
     }
+    XLogReaderState* reader = buffer->record;
+    OldRowMessage message;
+    check_record(
+        message.read(bytes_at(XLogRecGetData(reader), XLogRecGetDataLen(reader)), INDEX_MAX_KEYS),
+        reader);
+    if (!message.chunk)
+        decode_as_usual(context, buffer);
+    else if (admit_change(context, buffer, message.chunk->header.database))
+        queue_old_chunk(*stream, buffer, *message.chunk);
+    if (message.key_columns)
+        note_key_columns(*stream, reader, *message.key_columns);
+    stream->packs.note_message(buffer->endptr);
 }
 
 void decode_transaction(LogicalDecodingContext* context, XLogRecordBuffer* buffer)

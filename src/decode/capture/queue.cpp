@@ -1,14 +1,14 @@
 #include "tdeoutput/decode/capture/queue.hpp"
 
+#include "tdeoutput/decode/flaws.hpp"
 #include "tdeoutput/decode/send/batching.hpp"
 
 namespace tde::decode {
 namespace {
 
-constexpr std::size_t chunk_data_offset = MAXALIGN(SizeofHeapTupleHeader);
-constexpr std::size_t chunk_fixed_size = sizeof(Oid) + sizeof(int32) + VARHDRSZ;
 static_assert(2 * sizeof(Size) + sizeof(MessagePrefix) + sizeof(ChunkHeader) ==
-                  sizeof(HeapTupleData) + chunk_data_offset + chunk_fixed_size,
+                  sizeof(HeapTupleData) + RowImage::omitted_size +
+                      heap_record::ToastRow::content_at,
               "a private message must weigh as much as a queued chunk");
 
 // One row of a record, and what the decoder must remember of it.
@@ -76,19 +76,14 @@ void queue_chunk(Stream& stream, XLogRecordBuffer* buffer, const ChunkHeader& he
     ReorderBufferQueueChange(reorder, XLogRecGetXid(buffer->record), buffer->origptr, change, true);
 }
 
-// In every format a chunk's value id, number and length word are in the clear.
 void queue_toast_row(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
 {
-    const ConstBytes image = record.next_row().image;
-    constexpr std::size_t start = chunk_data_offset - RowImage::omitted_size;
-    if (image.size() < start + chunk_fixed_size)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("the TOAST chunk at %X/%X is too short", LSN_FORMAT_ARGS(buffer->origptr)));
+    heap_record::ToastRow row;
+    check_record(row.read(record.next_row().image), buffer->record);
     const pg::FileId file = pg::file_id(record.file);
     queue_chunk(stream, buffer,
-                {ChunkHeader::of_new_row, file.tablespace, file.number, load<Oid>(&image[start]),
-                 load<int32>(&image[start + sizeof(Oid)])},
-                image.subspan(start + chunk_fixed_size));
+                {ChunkHeader::of_new_row, file.tablespace, file.number, row.value_id, row.number},
+                row.content);
 }
 
 } // namespace
@@ -98,7 +93,7 @@ void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer)
     queue_chunk(stream, buffer, {ChunkHeader::withdraw_all, 0, 0, 0, 0}, {});
 }
 
-void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::OldChunk& chunk)
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const OldChunk& chunk)
 {
     if (OidIsValid(chunk.header.value_id)) {
         queue_chunk(stream, buffer,
@@ -130,18 +125,24 @@ void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record)
         stream.packs.finish();
     const TransactionId xid = XLogRecGetXid(buffer->record);
     const RepOriginId origin = XLogRecGetOrigin(buffer->record);
-    const CapturedRow old_row{record.old_row, 0,
-                              is_sealed(record.old_row) ? stream.old_keys.current_of(xid) : 0};
+    const LoggedRow logged_old = record.old_row();
+    const CapturedRow old_row{logged_old, 0,
+                              is_sealed(logged_old) ? stream.old_keys.current_of(xid) : 0};
     for (int i = 0; i < record.row_count; ++i) {
         const CapturedRow new_row{record.next_row(), i, 0};
         const bool ends_batch = record.ends_batch && i + 1 == record.row_count;
         if (is_packed) {
-            std::uint8_t* place = stream.packs.add(
-                {buffer->origptr, record.file, xid, static_cast<uint16>(old_row.tuple_size()),
-                 static_cast<uint16>(new_row.tuple_size()), origin,
-                 static_cast<uint8>(record.action), ends_batch});
-            old_row.write_tuple(place);
-            new_row.write_tuple(place + MAXALIGN(old_row.tuple_size()));
+            const PackedRow packed{buffer->origptr,
+                                   std::bit_cast<PackedRow::File>(record.file),
+                                   xid,
+                                   static_cast<uint16>(old_row.tuple_size()),
+                                   static_cast<uint16>(new_row.tuple_size()),
+                                   origin,
+                                   static_cast<PackedRow::Action>(record.action),
+                                   ends_batch};
+            std::uint8_t* place = stream.packs.add(packed);
+            old_row.write_tuple(place + PackedRow::old_tuple_at());
+            new_row.write_tuple(place + packed.new_tuple_at());
             continue;
         }
         ReorderBuffer* reorder = stream.context->reorder;

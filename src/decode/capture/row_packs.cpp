@@ -1,13 +1,16 @@
 #include "tdeoutput/decode/capture/row_packs.hpp"
 
+#include "tdeoutput/decode/flaws.hpp"
 #include "tdeoutput/decode/settings.hpp"
 
 namespace tde::decode {
 namespace {
 
-static_assert(sizeof(PackedRow) % MAXIMUM_ALIGNOF == 0);
-static_assert(std::has_unique_object_representations_v<PackedRow>,
-              "no stray padding may reach a spill file");
+static_assert(PackedRow::alignment % MAXIMUM_ALIGNOF == 0);
+static_assert(PackedRow::min_tuple_size == SizeofHeapTupleHeader);
+static_assert(int{PackedRow::insert} == REORDER_BUFFER_CHANGE_INSERT &&
+              int{PackedRow::update} == REORDER_BUFFER_CHANGE_UPDATE &&
+              int{PackedRow::deletion} == REORDER_BUFFER_CHANGE_DELETE);
 
 // Null once it has been rolled back. The server exports no look-up, but remembers its last one.
 ReorderBufferTXN* find_transaction(ReorderBuffer* reorder, TransactionId xid)
@@ -23,6 +26,17 @@ bool belongs_to(const ReorderBufferTXN* transaction, const ReorderBufferTXN* top
     return transaction != nullptr && (transaction == top || transaction->toptxn == top);
 }
 
+pg::QueuedTuple* hold_tuple(pg::QueuedTuple& holder, const std::uint8_t* start, std::size_t size)
+{
+    if (size == 0)
+        return nullptr;
+    HeapTuple tuple = pg::tuple_of(&holder);
+    tuple->t_len = size;
+    ItemPointerSetInvalid(&tuple->t_self);
+    tuple->t_data = reinterpret_cast<HeapTupleHeader>(const_cast<std::uint8_t*>(start));
+    return &holder;
+}
+
 } // namespace
 
 // Where streamed blocks end depends on the size of the changes, which must therefore stay as it is.
@@ -30,7 +44,7 @@ bool PackWriter::accepts(const XLogRecordBuffer& buffer, const RowRecord& record
 {
     return settings::pack_spills && !context_->streaming &&
            record.action != REORDER_BUFFER_CHANGE_INTERNAL_SPEC_INSERT &&
-           record.unread_size() + record.old_row.image.size() <= largest_record &&
+           record.unread_size() + record.old_row().image.size() <= largest_record &&
            buffer.origptr != message_end_ &&
            (takes_savepoints_ || !rbtxn_is_known_subxact(find_transaction(
                                      context_->reorder, XLogRecGetXid(buffer.record))));
@@ -41,13 +55,13 @@ std::uint8_t* PackWriter::add(const PackedRow& row)
     const ReorderBufferTXN* transaction = find_transaction(context_->reorder, row.xid);
     const TransactionId top_xid =
         rbtxn_is_known_subxact(transaction) ? transaction->toplevel_xid : row.xid;
-    const std::size_t size = sizeof row + MAXALIGN(row.old_size) + MAXALIGN(row.new_size);
+    const std::size_t size = row.size();
     if (top_xid != top_xid_ || size_ + size > full_size)
         finish();
     top_xid_ = top_xid;
     std::uint8_t* place = &content_[std::exchange(size_, size_ + size)];
     store(place, row);
-    return place + sizeof row;
+    return place;
 }
 
 void PackWriter::queue()
@@ -113,33 +127,25 @@ void PackWriter::drop_undone(TransactionId top_xid)
     }
 }
 
-pg::QueuedTuple* PackReader::take_tuple(pg::QueuedTuple& holder, std::size_t size)
-{
-    if (size == 0)
-        return nullptr;
-    HeapTuple tuple = pg::tuple_of(&holder);
-    tuple->t_len = size;
-    ItemPointerSetInvalid(&tuple->t_self);
-    tuple->t_data = reinterpret_cast<HeapTupleHeader>(const_cast<std::uint8_t*>(rest_.data()));
-    rest_ = rest_.subspan(MAXALIGN(size));
-    return &holder;
-}
-
 ReorderBufferChange* PackReader::next()
 {
     while (!rest_.empty()) {
-        const auto row = load<PackedRow>(rest_.data());
-        rest_ = rest_.subspan(sizeof row);
-        change_.data.tp.oldtuple = take_tuple(old_row_, row.old_size);
-        change_.data.tp.newtuple = take_tuple(new_row_, row.new_size);
+        PackedRow row;
+        if (const Flaw flaw = row.read(rest_)) [[unlikely]]
+            raise_flaw(flaw, "spilled pack of rows", lsn_);
+        change_.data.tp.oldtuple =
+            hold_tuple(old_row_, rest_.data() + PackedRow::old_tuple_at(), row.old_size);
+        change_.data.tp.newtuple =
+            hold_tuple(new_row_, rest_.data() + row.new_tuple_at(), row.new_size);
+        rest_ = rest_.subspan(row.size());
         change_.txn = find_transaction(reorder_, row.xid);
         if (!belongs_to(change_.txn, top_))
             continue;
         change_.lsn = row.lsn;
         change_.action = static_cast<ReorderBufferChangeType>(row.action);
         change_.origin_id = row.origin;
-        change_.data.tp.clear_toast_afterwards = row.clear_toast_afterwards;
-        pg::locator_of(&change_) = row.file;
+        change_.data.tp.clear_toast_afterwards = row.ends_batch != 0;
+        pg::locator_of(&change_) = std::bit_cast<pg::Locator>(row.file);
         return &change_;
     }
     return nullptr;

@@ -103,9 +103,10 @@ Relation open_decoded_table(const ReorderBuffer* reorder, const pg::Locator& fil
     return nullptr;
 }
 
-void on_pack(ReorderBuffer* reorder, ReorderBufferTXN* transaction, ConstBytes content)
+void on_pack(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPtr lsn,
+             ConstBytes content)
 {
-    PackReader pack(reorder, transaction, content);
+    PackReader pack(reorder, transaction, lsn, content);
     for (ReorderBufferChange* row = pack.next(); row != nullptr;) {
         const pg::Locator file = pg::locator_of(row);
         Relation relation = open_decoded_table(reorder, file);
@@ -126,7 +127,7 @@ void on_message(ReorderBuffer* reorder, ReorderBufferTXN* transaction, XLogRecPt
 {
     Stream& stream = Stream::of(reorder);
     if (is_transactional && strcmp(prefix, stream.pack_prefix()) == 0) {
-        on_pack(reorder, transaction, bytes_at(message, size));
+        on_pack(reorder, transaction, lsn, bytes_at(message, size));
         return;
     }
     if (!is_transactional || strcmp(prefix, stream.message_prefix.data()) != 0) {

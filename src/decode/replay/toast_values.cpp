@@ -1,5 +1,6 @@
 #include "tdeoutput/decode/replay/toast_values.hpp"
 
+#include "tdeoutput/decode/flaws.hpp"
 #include "tdeoutput/pg/catalog.hpp"
 
 namespace tde::decode {
@@ -19,7 +20,9 @@ bool belongs_to_rewrite(const ChunkHeader& chunk)
 
 void PendingValues::add_chunk(const ReorderBuffer* buffer, XLogRecPtr lsn, ConstBytes message)
 {
-    const auto chunk = load<ChunkHeader>(message.data());
+    ChunkHeader chunk;
+    if (const Flaw flaw = chunk.read(message)) [[unlikely]]
+        raise_flaw(flaw, "spilled TOAST chunk", lsn);
     const ConstBytes content = message.subspan(sizeof chunk);
     if (chunk.kind == ChunkHeader::withdraw_all) {
         clear();

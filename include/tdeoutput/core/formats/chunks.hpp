@@ -1,6 +1,7 @@
 // Joins the chunks of TOAST values, and opens tde_heap's sealed ones.
 #pragma once
 
+#include "tdeoutput/core/base/flaw.hpp"
 #include "tdeoutput/core/formats/envelope.hpp"
 
 #include <algorithm>
@@ -13,6 +14,15 @@ struct ChunkHeader {
         of_old_row, // tde_heap logs these, because its old images keep their pointers
         withdraw_all,
     };
+
+    // From the start of a private message, which may come back from a spill file.
+    [[nodiscard]] Flaw read(ConstBytes message) noexcept
+    {
+        if (message.size() < sizeof *this) [[unlikely]]
+            return "It is shorter than its header.";
+        *this = load<ChunkHeader>(message.data());
+        return kind > withdraw_all ? "It is of no known kind." : nullptr;
+    }
 
     Kind kind;
     std::uint32_t tablespace;

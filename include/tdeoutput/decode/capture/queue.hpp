@@ -2,14 +2,14 @@
 // nothing that WAL does not.
 #pragma once
 
+#include "tdeoutput/core/formats/old_row_message.hpp"
 #include "tdeoutput/decode/capture/row_record.hpp"
 #include "tdeoutput/decode/stream.hpp"
-#include "tdeoutput/sealed/old_value_log.hpp"
 
 namespace tde::decode {
 
 void queue_rows(Stream& stream, XLogRecordBuffer* buffer, RowRecord& record);
-void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const sealed::OldChunk& chunk);
+void queue_old_chunk(Stream& stream, XLogRecordBuffer* buffer, const OldChunk& chunk);
 // Says that no row will come for the values queued so far.
 void queue_withdrawal(Stream& stream, XLogRecordBuffer* buffer);
 

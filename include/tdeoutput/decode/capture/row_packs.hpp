@@ -10,21 +10,10 @@
 // savepoints' rows are only if the consumer gets no messages.
 #pragma once
 
+#include "tdeoutput/core/formats/row_pack.hpp"
 #include "tdeoutput/decode/capture/row_record.hpp"
 
 namespace tde::decode {
-
-// Its tuples follow it, each one aligned.
-struct PackedRow {
-    XLogRecPtr lsn;
-    pg::Locator file;
-    TransactionId xid;
-    uint16 old_size; // 0 if there is no such tuple
-    uint16 new_size;
-    RepOriginId origin;
-    uint8 action;
-    bool clear_toast_afterwards;
-};
 
 class PackWriter {
 public:
@@ -39,7 +28,7 @@ public:
     // Not for a TOAST chunk.
     [[nodiscard]] bool accepts(const XLogRecordBuffer& buffer, const RowRecord& record) const;
 
-    // Returns the place for the row's tuples.
+    // Returns the place of the row, whose tuples the caller writes.
     std::uint8_t* add(const PackedRow& row);
 
     // Call before anything else reaches the reorder buffer.
@@ -74,8 +63,8 @@ private:
 // The changes in a pack, as the server would have queued them.
 class PackReader {
 public:
-    PackReader(ReorderBuffer* reorder, const ReorderBufferTXN* top, ConstBytes pack)
-        : reorder_(reorder), top_(top), rest_(pack)
+    PackReader(ReorderBuffer* reorder, const ReorderBufferTXN* top, XLogRecPtr lsn, ConstBytes pack)
+        : reorder_(reorder), top_(top), lsn_(lsn), rest_(pack)
     {
     }
 
@@ -83,10 +72,9 @@ public:
     ReorderBufferChange* next();
 
 private:
-    pg::QueuedTuple* take_tuple(pg::QueuedTuple& holder, std::size_t size);
-
     ReorderBuffer* reorder_;
     const ReorderBufferTXN* top_;
+    XLogRecPtr lsn_;
     ConstBytes rest_;
     ReorderBufferChange change_{};
     pg::QueuedTuple old_row_{};

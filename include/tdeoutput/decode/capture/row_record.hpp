@@ -2,6 +2,7 @@
 // put.
 #pragma once
 
+#include "tdeoutput/core/formats/heap_record.hpp"
 #include "tdeoutput/pg/compat.hpp"
 
 namespace tde::decode {
@@ -11,29 +12,34 @@ struct LoggedRow {
     ItemPointerData position;
 };
 
-class RowRecord {
+class RowRecord : private heap_record::Rows {
 public:
-    // Nothing for other records, and for those that carry no row for decoding, such as a catalog's.
-    static std::optional<RowRecord> parse(XLogReaderState* reader);
+    // Any other record has no rows. Raises an error for a malformed one.
+    explicit RowRecord(XLogReaderState* reader);
 
     // The new rows, in order. Call it `row_count` times. That of a DELETE is empty.
-    LoggedRow next_row();
-    [[nodiscard]] std::size_t unread_size() const { return rest_.size(); }
+    LoggedRow next_row() { return located(Rows::next_row(), block_); }
+    [[nodiscard]] LoggedRow old_row() const { return located(old, old_block_); }
+
+    using Rows::ends_batch;
+    using Rows::is_toast_chunk;
+    using Rows::row_count;
+    using Rows::unread_size;
+    using Rows::withdraws_upsert;
 
     ReorderBufferChangeType action = REORDER_BUFFER_CHANGE_INSERT;
     pg::Locator file{};
-    int row_count = 1;
-    LoggedRow old_row{};
-    bool is_toast_chunk = false;
-    // False while later records of the same multi-insert may need TOAST values logged before it.
-    bool ends_batch = true;
 
 private:
-    ConstBytes rest_;
+    static LoggedRow located(const heap_record::Row& row, BlockNumber block)
+    {
+        LoggedRow logged{row.image, {}};
+        ItemPointerSet(&logged.position, block, row.offset);
+        return logged;
+    }
+
     BlockNumber block_ = InvalidBlockNumber;
-    const OffsetNumber* offsets_ = nullptr; // null if the rows fill a fresh page
-    int next_index_ = 0;
-    bool is_multi_insert_ = false;
+    BlockNumber old_block_ = InvalidBlockNumber;
 };
 
 } // namespace tde::decode
