@@ -10,6 +10,11 @@ namespace tde::fuzz {
 
 using Buffer = std::vector<std::uint8_t>;
 
+inline Buffer copy_of(ConstBytes bytes)
+{
+    return {bytes.begin(), bytes.end()};
+}
+
 // Takes an input apart. Past its end, numbers are zero and pieces are empty. Each piece has an
 // allocation of its own, so that ASan sees a read beyond it.
 class Input {
@@ -23,11 +28,10 @@ public:
         const std::uint8_t low = byte();
         return low | byte() << 8;
     }
-    Buffer piece() { return copy(take(number())); }
-    Buffer rest() { return copy(take(rest_.size())); }
+    Buffer piece() { return copy_of(take(number())); }
+    Buffer rest() { return copy_of(take(rest_.size())); }
 
 private:
-    static Buffer copy(ConstBytes bytes) { return {bytes.begin(), bytes.end()}; }
     ConstBytes take(std::size_t size)
     {
         const ConstBytes taken = rest_.first(std::min(size, rest_.size()));
