@@ -4,6 +4,7 @@
 #include "tdeoutput/jobs/worker.hpp"
 #include "tdeoutput/keys/providers.hpp"
 #include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/own_messages.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
@@ -19,41 +20,33 @@ PGDLLEXPORT void tde_heap_answer_main(Datum argument);
 namespace tde::audit {
 namespace {
 
-struct Question {
-    QuestionHeader header;
-    bool can_enter_database;
-    std::size_t row_size;
-    std::array<std::uint8_t, sizeof(KeyRecord) + KeyRecord::max_locator_size> row;
-};
-
 // Few, since a standby that catches up replays many old questions, and each takes a worker.
 struct Desk {
     std::atomic<TimestampTz> taken_until; // in case its worker never starts
-    Question question;
+    KeyQuestion question;
+    bool can_enter_database;
 };
 using Desks = std::array<Desk, 6>;
 
 constexpr TimestampTz longest_stay = 60 * USECS_PER_SEC;
 
 Desks* desks = nullptr;
-void (*previous_redo)(XLogReaderState*) = nullptr;
 
 void start_worker(ConstBytes message)
 {
     const TimestampTz now = GetCurrentTimestamp();
     auto* desk =
         std::ranges::find_if(*desks, [&](const Desk& other) { return other.taken_until < now; });
-    if (desk == desks->end() || message.size() < sizeof(QuestionHeader) ||
-        message.size() > sizeof(QuestionHeader) + sizeof(Question::row))
+    const std::optional<KeyQuestion> question = KeyQuestion::parse(message);
+    if (desk == desks->end() || !question || !WalRcvStreaming())
         return;
-    const ConstBytes row = message.subspan(sizeof(QuestionHeader));
-    desk->question = {load<QuestionHeader>(message.data()), HotStandbyActive(), row.size(), {}};
-    std::ranges::copy(row, desk->question.row.begin());
+    desk->question = *question;
+    desk->can_enter_database = HotStandbyActive();
     desk->taken_until = now + longest_stay;
 
     BackgroundWorker worker = jobs::describe_worker("tde_heap key check", "tde_heap_answer_main");
     worker.bgw_main_arg = Int32GetDatum(static_cast<int32>(desk - desks->begin()));
-    if (!desk->question.can_enter_database) {
+    if (!desk->can_enter_database) {
         worker.bgw_flags = BGWORKER_SHMEM_ACCESS;
         worker.bgw_start_time = BgWorkerStart_PostmasterStart;
     }
@@ -61,24 +54,14 @@ void start_worker(ConstBytes message)
         desk->taken_until = 0;
 }
 
-void redo_message(XLogReaderState* record)
+unsigned verdict_on(const KeyQuestion& question)
 {
-    previous_redo(record);
-    const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
-    if (!OidIsValid(message->dbId) && strcmp(message->message, question_prefix) == 0 &&
-        WalRcvStreaming())
-        start_worker(bytes_of({message->message + message->prefix_size, message->message_size}));
-}
-
-unsigned verdict_on(const Question& question)
-{
-    const std::optional<KeyRecord> record =
-        KeyRecord::parse(ConstBytes(question.row).first(question.row_size));
+    const std::optional<KeyRecord> record = question.principal();
     if (!record)
         return static_cast<unsigned>(Cause::unsupported);
     Failure failure;
     return attempt(failure, [&] { std::ignore = keys::examine_principal_key(*record); })
-               ? has_key
+               ? KeyAnswer::has_key
                : static_cast<unsigned>(failure.cause);
 }
 
@@ -113,7 +96,7 @@ void send_answer(std::uint64_t number, unsigned verdict)
 
 void listen_for_questions()
 {
-    previous_redo = std::exchange(RmgrTable[RM_LOGICALMSG_ID].rm_redo, redo_message);
+    pg::on_replay_of(KeyQuestion::prefix, start_worker);
 }
 
 constexpr pg::SharedArea questions_area{
@@ -129,11 +112,12 @@ void tde_heap_answer_main(Datum argument)
     using namespace tde::audit;
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
-    const Question question = (*desks)[DatumGetInt32(argument)].question;
+    const Desk& own_desk = (*desks)[DatumGetInt32(argument)];
+    const tde::KeyQuestion question = own_desk.question;
     before_shmem_exit([](int, Datum desk) { (*desks)[DatumGetInt32(desk)].taken_until = 0; },
                       argument);
     // A database may have settings of its own for the provider.
-    if (question.can_enter_database)
+    if (own_desk.can_enter_database)
         BackgroundWorkerInitializeConnectionByOid(question.header.database, InvalidOid,
                                                   BGWORKER_BYPASS_ALLOWCONN);
     send_answer(question.header.number, verdict_on(question));

@@ -3,9 +3,9 @@
 #include "tdeoutput/audit/standby_keys.hpp"
 #include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/own_messages.hpp"
 
 extern "C" {
-#include "access/xloginsert.h"
 #include "common/ip.h"
 #include "libpq/libpq-be.h"
 #include "replication/walsender.h"
@@ -14,14 +14,10 @@ extern "C" {
 #include "utils/timestamp.h"
 }
 
-#include <charconv>
-
 namespace tde::audit {
 namespace {
 
-struct Answer {
-    std::uint64_t number;
-    unsigned verdict;
+struct Answer : KeyAnswer {
     horizon::ClientName name;
 };
 
@@ -52,12 +48,10 @@ void take_answer(const char* value, void* /*extra*/)
 {
     if (answers == nullptr || !am_walsender || am_db_walsender || MyProcPort == nullptr)
         return;
-    const char* end = value + strlen(value);
-    Answer answer{};
-    const char* rest = std::from_chars(value, end, answer.number).ptr;
-    if (*rest != '_' || std::from_chars(rest + 1, end, answer.verdict).ec != std::errc())
+    const std::optional<KeyAnswer> parsed = KeyAnswer::parse(value);
+    if (!parsed)
         return;
-    answer.name = name_own_client();
+    const Answer answer{*parsed, name_own_client()};
     SpinLockAcquire(&answers->lock);
     answers->ring[answers->count++ % answers->ring.size()] = answer;
     SpinLockRelease(&answers->lock);
@@ -74,41 +68,13 @@ std::optional<Answer> claim_answer(std::uint64_t number)
     return found;
 }
 
-// The server's own routine would name our database, whose slots would then decode it.
-void log_question(const QuestionHeader& header, const KeyRecord& principal)
-{
-    StringInfoData text;
-    initStringInfo(&text);
-    const std::size_t prefix_size = strlen(question_prefix) + 1;
-    for (const std::string_view part : {std::string_view(question_prefix, prefix_size),
-                                        {reinterpret_cast<const char*>(&header), sizeof header},
-                                        text_of(principal.bytes()),
-                                        principal.locator()})
-        if (!part.empty())
-            appendBinaryStringInfo(&text, part.data(), static_cast<int>(part.size()));
-    xl_logical_message message;
-    memset(&message, 0, sizeof message);
-    message.prefix_size = prefix_size;
-    message.message_size = text.len - prefix_size;
-    XLogBeginInsert();
-    XLogRegisterData(reinterpret_cast<char*>(&message), SizeOfLogicalMessage);
-    XLogRegisterData(text.data, text.len);
-    XLogFlush(XLogInsert(RM_LOGICALMSG_ID, XLOG_LOGICAL_MESSAGE));
-}
-
-// Only a client's first report shows what it is, and a standby may stream long without one.
-bool may_be_standby(const horizon::Sender& sender)
-{
-    return sender.client == horizon::Sender::Client::standby || sender.is_silent;
-}
-
 std::span<StandbyVerdict> list_standbys()
 {
     const std::span<horizon::Sender> senders = horizon::list_senders();
     auto* standbys = pg::allocate<StandbyVerdict>(senders.size());
     std::size_t count = 0;
     for (const horizon::Sender& sender : senders)
-        if (may_be_standby(sender))
+        if (sender.may_be_standby())
             standbys[count++] = {horizon::name_client_of(sender.pid), false, std::nullopt};
     return {standbys, count};
 }
@@ -122,9 +88,7 @@ void note_answer(std::span<StandbyVerdict> standbys, const Answer& answer)
     if (standby == standbys.end())
         return;
     standby->has_answered = true;
-    if (answer.verdict != has_key)
-        standby->trouble =
-            static_cast<Cause>(std::min(answer.verdict, static_cast<unsigned>(Cause::internal)));
+    standby->trouble = answer.trouble();
 }
 
 } // namespace
@@ -137,11 +101,13 @@ std::span<StandbyVerdict> ask_standbys(const KeyRecord& principal)
     const std::span<StandbyVerdict> standbys = list_standbys();
     if (standbys.empty())
         return {};
-    QuestionHeader header;
+    KeyQuestion::Header header;
     memset(&header, 0, sizeof header);
     header.database = MyDatabaseId;
     pg::run_core("could not ask the standbys", [&] { header.number = keys::random_key_id(); });
-    log_question(header, principal);
+    XLogFlush(pg::log_own_message(
+        pg::Reader::standby, KeyQuestion::prefix,
+        {bytes_at(&header, sizeof header), principal.bytes(), bytes_of(principal.locator())}));
 
     const TimestampTz deadline = GetCurrentTimestamp() + seconds_for_answers * USECS_PER_SEC;
     do {

@@ -29,8 +29,7 @@ const char* find_one_before(XLogRecPtr position)
 {
     const std::span<Sender> senders = list_senders();
     for (const Sender& sender : senders)
-        if ((sender.client == Sender::Client::standby || sender.is_silent) &&
-            sender.flushed < position)
+        if (sender.may_be_standby() && sender.flushed < position)
             return psprintf("Standby \"%s\"", name_client_of(sender.pid).data());
     for (const SlotState& slot : list_slots())
         if (slot.is_lasting_link && std::ranges::count(senders, slot.pid, &Sender::pid) == 0)

@@ -1,7 +1,7 @@
 #include "tdeoutput/horizon/siblings.hpp"
 
 #include "tdeoutput/horizon/standbys.hpp"
-#include "tdeoutput/pg/compat.hpp"
+#include "tdeoutput/pg/own_messages.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
@@ -11,21 +11,15 @@ extern "C" {
 namespace tde::horizon {
 namespace {
 
-// A logical message of no database, which no slot decodes and no user can write.
 constexpr const char* prefix = "tde_heap standbys";
 
-void (*previous_redo)(XLogReaderState*) = nullptr;
-
-void redo_message(XLogReaderState* record)
+void note_announcement(ConstBytes message)
 {
-    previous_redo(record);
-    const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
     Roster& roster = *shared_roster;
-    if (!roster.began_as_standby || OidIsValid(message->dbId) ||
-        strcmp(message->message, prefix) != 0 || message->message_size >= sizeof(SiblingList))
+    if (!roster.began_as_standby || message.size() >= sizeof(SiblingList))
         return;
     SiblingList list{};
-    memcpy(list.data(), message->message + message->prefix_size, message->message_size);
+    std::ranges::copy(text_of(message), list.begin());
     SpinLockAcquire(&roster.lock);
     roster.announced = list;
     SpinLockRelease(&roster.lock);
@@ -49,12 +43,12 @@ std::string_view own_application_name()
 
 void listen_for_siblings()
 {
-    previous_redo = std::exchange(RmgrTable[RM_LOGICALMSG_ID].rm_redo, redo_message);
+    pg::on_replay_of(prefix, note_announcement);
 }
 
 void announce_siblings(const char* list)
 {
-    XLogFlush(pg::log_nontransactional_message(prefix, list));
+    XLogFlush(pg::log_own_message(pg::Reader::standby, prefix, {bytes_of(list)}));
 }
 
 std::optional<SiblingList> take_announced_siblings()

@@ -36,21 +36,6 @@ Standby absentee(Link link, std::string_view name, TimestampTz now)
     return standby;
 }
 
-// Calls `use(link, name)` for each line. One that is not understood stands for unknown standbys.
-template <typename Use>
-void for_each_line(std::string_view rest, const Use& use)
-{
-    while (!rest.empty()) {
-        const std::string_view line = rest.substr(0, rest.find('\n'));
-        const Link link{rest.front()};
-        rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-        if (link == Link::slot || link == Link::no_slot || link == Link::sibling)
-            use(link, line.substr(1));
-        else
-            use(Link::unknown, "");
-    }
-}
-
 std::string text_of_roster(std::span<const Standby> standbys)
 {
     std::string text;
@@ -151,7 +136,7 @@ private:
     {
         strike_off([](const Standby& standby) { return standby.is_inherited(); });
         bool is_listed = false;
-        for_each_line(list, [&](Link link, std::string_view name) {
+        for_each_standby(list, [&](Link link, std::string_view name) {
             is_listed |= may_be_own_name(name);
             add(link, name);
         });
@@ -328,7 +313,7 @@ static void load_roster()
     if (!attempt(failure, [&] {
             const Secret content =
                 read_file_if_present(roster_file, sizeof roster).value_or(Secret(0));
-            for_each_line(text_of(content.bytes()), [&](Link link, std::string_view name) {
+            for_each_standby(text_of(content.bytes()), [&](Link link, std::string_view name) {
                 knows_siblings |= link == Link::sibling;
                 if (link != Link::unknown && roster.count < capacity - 1)
                     roster.standbys[roster.count++] = absentee(link, name, now);

@@ -1,21 +1,19 @@
 #include "tdeoutput/keys/store_truncation.hpp"
 
 #include "tdeoutput/pg/dropped_files.hpp"
+#include "tdeoutput/pg/own_messages.hpp"
 
 extern "C" {
-#include "access/xloginsert.h"
 #include "catalog/storage_xlog.h"
 }
 
 namespace tde::keys {
 namespace {
 
-// A logical message of no database, which no slot decodes and no user can write.
 constexpr const char* sync_prefix = "tde_heap sync";
 
 LWLock* truncation_lock = nullptr;
 void (*next_storage_redo)(XLogReaderState*) = nullptr;
-void (*next_message_redo)(XLogReaderState*) = nullptr;
 
 // Recovery cannot tell which file is a key store.
 void redo_storage(XLogReaderState* record)
@@ -28,15 +26,11 @@ void redo_storage(XLogReaderState* record)
         LWLockRelease(truncation_lock);
 }
 
-void redo_message(XLogReaderState* record)
+void sync_named_file(ConstBytes message)
 {
-    next_message_redo(record);
-    const auto* message = reinterpret_cast<const xl_logical_message*>(XLogRecGetData(record));
-    pg::Locator file;
-    if (OidIsValid(message->dbId) || strcmp(message->message, sync_prefix) != 0 ||
-        message->message_size != sizeof file)
+    if (message.size() != sizeof(pg::Locator))
         return;
-    memcpy(&file, message->message + message->prefix_size, sizeof file);
+    const auto file = load<pg::Locator>(message.data());
     if (SMgrRelation storage = smgropen(file, pg::no_backend); smgrexists(storage, MAIN_FORKNUM))
         sync_store(storage);
 }
@@ -44,16 +38,9 @@ void redo_message(XLogReaderState* record)
 // Replay drops the buffers of the blocks that go, and with them the zeros that it has yet to write.
 void have_standbys_sync(Relation store)
 {
-    pg::FileId file = pg::file_of(store);
+    const pg::FileId file = pg::file_of(store);
     static_assert(sizeof file == sizeof(pg::Locator));
-    xl_logical_message message{};
-    message.prefix_size = strlen(sync_prefix) + 1;
-    message.message_size = sizeof file;
-    XLogBeginInsert();
-    XLogRegisterData(reinterpret_cast<char*>(&message), SizeOfLogicalMessage);
-    XLogRegisterData(const_cast<char*>(sync_prefix), message.prefix_size);
-    XLogRegisterData(reinterpret_cast<char*>(&file), sizeof file);
-    XLogInsert(RM_LOGICALMSG_ID, XLOG_LOGICAL_MESSAGE);
+    pg::log_own_message(pg::Reader::standby, sync_prefix, {bytes_at(&file, sizeof file)});
 }
 
 } // namespace
@@ -67,7 +54,7 @@ constexpr pg::SharedArea truncation_area{
 void guard_replayed_truncations()
 {
     next_storage_redo = std::exchange(RmgrTable[RM_SMGR_ID].rm_redo, redo_storage);
-    next_message_redo = std::exchange(RmgrTable[RM_LOGICALMSG_ID].rm_redo, redo_message);
+    pg::on_replay_of(sync_prefix, sync_named_file);
 }
 
 void truncate_store(Relation store, BlockNumber blocks)

@@ -3,23 +3,14 @@
 // its walreceiver does, with the answer in a setting. So it needs no set-up and no new credential.
 #pragma once
 
-#include "tdeoutput/core/formats/key_record.hpp"
+#include "tdeoutput/core/formats/standby_messages.hpp"
 #include "tdeoutput/horizon/senders.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
 
 namespace tde::audit {
 
-// A logical message of no database, which no slot decodes and no user can write. The principal
-// record follows this, and wraps no key in use.
-inline constexpr const char* question_prefix = "tde_heap key question";
-struct QuestionHeader {
-    std::uint64_t number; // random
-    Oid database;
-};
-
-// Its value is the question's number, "_", and the number of the Cause or `has_key`.
+// Its value is a KeyAnswer.
 inline constexpr const char* answer_setting = "tde_heap.standby_answer";
-inline constexpr unsigned has_key = 255;
 
 inline constexpr int seconds_for_answers = 5;
 

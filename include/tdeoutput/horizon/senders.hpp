@@ -26,6 +26,9 @@ struct Sender {
     WideXid horizon; // of a standby that has no slot
     bool is_silent;  // it is being sent WAL, and has reported no position yet
     XLogRecPtr flushed;
+
+    // Only a client's first report shows what it is, and a standby may stream long without one.
+    [[nodiscard]] bool may_be_standby() const { return client == Client::standby || is_silent; }
 };
 
 // Both are in the current memory context. An invalidated slot has no horizon and is no link.

@@ -2,6 +2,7 @@
 // restarts, and that there is a standby at all. The launcher keeps this roster.
 #pragma once
 
+#include "tdeoutput/core/formats/standby_messages.hpp"
 #include "tdeoutput/horizon/senders.hpp"
 #include "tdeoutput/horizon/siblings.hpp"
 #include "tdeoutput/pg/shared_memory.hpp"
@@ -9,12 +10,7 @@
 namespace tde::horizon {
 
 struct Standby {
-    enum class Link : char {
-        slot = 's',    // named after its physical slot
-        no_slot = 'n', // named after its client
-        sibling = 'p', // a client of our primary, or of our former one. One of them is this server
-        unknown = 'u', // stands for all that we cannot name
-    };
+    using Link = StandbyLink;
 
     Link link = Link::unknown;
     ClientName name;

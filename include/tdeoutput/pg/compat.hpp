@@ -151,15 +151,6 @@ inline constexpr auto backend_status_at = pgstat_get_local_beentry_by_index;
 inline constexpr auto backend_status_at = pgstat_fetch_stat_local_beentry;
 #endif
 
-inline XLogRecPtr log_nontransactional_message(const char* prefix, const char* text)
-{
-#if PG_VERSION_NUM >= 170000
-    return LogLogicalMessage(prefix, text, strlen(text), false, false);
-#else
-    return LogLogicalMessage(prefix, text, strlen(text), false);
-#endif
-}
-
 inline bool owns_relation(Oid relation)
 {
 #if PG_VERSION_NUM >= 160000

@@ -1,4 +1,4 @@
-// The WAL record of a logical message. sealed/old_value_log.cpp ties its layout to the server's.
+// The WAL record of a logical message. pg/own_messages.cpp ties its layout to the server's.
 #pragma once
 
 #include "tdeoutput/core/base/flaw.hpp"
