@@ -4,8 +4,9 @@
 
 namespace tde::horizon {
 
-// Flushes WAL, and waits some seconds for the standbys to have it on disk, which a promotion replays.
-// Returns null, or a standby or physical slot that lacks it, as words that begin a sentence.
+// Flushes WAL, and waits some seconds for the standbys to have it on disk, which a promotion
+// replays. Returns null, or a standby or physical slot that lacks it, as words that begin a
+// sentence.
 const char* spread_commits();
 
 } // namespace tde::horizon

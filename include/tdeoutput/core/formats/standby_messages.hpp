@@ -1,6 +1,7 @@
 // What a primary and its standbys tell each other.
 #pragma once
 
+#include "tdeoutput/core/base/failure.hpp"
 #include "tdeoutput/core/formats/key_record.hpp"
 
 #include <algorithm>
