@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use Background qw(wait_until);
 use Docs;
 use Files qw(table_file write_file);
 use Keys qw(active_key wrappings_of);
@@ -99,10 +100,21 @@ fails_like($node, 'db', destroy('2028'), qr/55000: .*Standby "standby at .*" may
 kill CONT => $receiver;
 $standby->stop;
 fails_like($node, 'db', destroy('2028'), qr/55000: .*slot "link" may lack the rotation/s, 'one that an absent standby may need');
+$node->safe_psql('db', "SELECT pg_drop_replication_slot('link')");
+$standby->adjust_conf('postgresql.conf', primary_slot_name => "''");
+$standby->start;
+wait_until($node, 'db', "SELECT pg_read_file('pgsql_tmp_tde_heap_standbys', 0, 99, true) ~ 'nstandby'");
+$standby->stop;
+fails_like($node, 'db', destroy('2028'), qr/55000: .*"standby at .*", which is not connected/s, 'also without a slot');
 $standby->start;
 $node->wait_for_catchup($standby);
 $node->safe_psql('db', destroy('2028'));
 $standby->promote;
 is(contents($standby, 'db'), $rows, 'once it has caught up, the key goes and it can take over');
+
+$node->safe_psql('db', rotate('2030') . '; ALTER SYSTEM SET tde_heap.standby_timeout = 0');
+$node->reload;
+$node->safe_psql('db', destroy('2029'));
+is(names(), '2030', 'a standby that is gone is given up after the timeout');
 
 done_testing();

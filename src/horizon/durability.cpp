@@ -1,6 +1,6 @@
 #include "tdeoutput/horizon/durability.hpp"
 
-#include "tdeoutput/horizon/senders.hpp"
+#include "tdeoutput/horizon/standbys.hpp"
 
 extern "C" {
 #include "access/xloginsert.h"
@@ -31,9 +31,15 @@ const char* find_one_before(XLogRecPtr position)
     for (const Sender& sender : senders)
         if (sender.may_be_standby() && sender.flushed < position)
             return psprintf("Standby \"%s\"", name_client_of(sender.pid).data());
+    const auto is_away = [&](int pid) {
+        return std::ranges::count(senders, pid, &Sender::pid) == 0;
+    };
     for (const SlotState& slot : list_slots())
-        if (slot.is_lasting_link && std::ranges::count(senders, slot.pid, &Sender::pid) == 0)
+        if ((slot.is_lasting_link || slot.is_broken_link) && is_away(slot.pid))
             return psprintf("The standby of physical slot \"%s\"", NameStr(slot.name));
+    for (const Standby& standby : read_roster())
+        if (standby.link == Standby::Link::no_slot && is_away(standby.pid))
+            return psprintf("Standby \"%s\", which is not connected,", standby.name.data());
     return nullptr;
 }
 

@@ -37,7 +37,7 @@ TransactionId oldest_horizon_of(const Test& test)
     const std::span<Standby> roster = read_roster();
     WideXid oldest = no_horizon;
     for (const Standby& standby : roster)
-        if (test(standby))
+        if (standbys_can_decode() && test(standby))
             oldest = std::min(oldest, standby.horizon);
     pfree(roster.data());
     if (oldest == no_horizon)

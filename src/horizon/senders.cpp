@@ -44,7 +44,8 @@ std::span<SlotState> list_slots()
                         no_horizon,
                         TransactionIdIsValid(catalog_xmin),
                         is_valid && is_physical && slot.data.persistency == RS_PERSISTENT &&
-                            slot.data.restart_lsn != InvalidXLogRecPtr};
+                            slot.data.restart_lsn != InvalidXLogRecPtr,
+                        is_physical && !is_valid};
         SpinLockRelease(&slot.mutex);
 
         if (is_valid)

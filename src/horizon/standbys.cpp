@@ -345,7 +345,7 @@ constexpr pg::SharedArea roster_area{
 void define_settings()
 {
     DefineCustomIntVariable(
-        "tde_heap.standby_timeout", "How long erasure waits for a standby whose needs are unknown.",
+        "tde_heap.standby_timeout", "How long keys are kept for a standby whose needs are unknown.",
         "After that, a logical slot on that standby may lose rows.", &standby_timeout,
         standby_timeout, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, nullptr, nullptr, nullptr);
 }
@@ -365,19 +365,16 @@ std::span<Standby> read_roster()
 
 void update_roster()
 {
-    std::span<Standby> standbys;
-    if (standbys_can_decode()) {
-        RollCall call(read_roster());
-        call.take();
-        standbys = call.standbys();
-    }
+    RollCall call(read_roster());
+    call.take();
+    const std::span<Standby> standbys = call.standbys();
     Roster& roster = *shared_roster;
     SpinLockAcquire(&roster.lock);
     roster.count = standbys.size();
     std::ranges::copy(standbys, roster.standbys.begin());
     SpinLockRelease(&roster.lock);
     save(standbys);
-    if (!RecoveryInProgress())
+    if (!RecoveryInProgress() && standbys_can_decode())
         announce_if_changed(standbys);
 }
 

@@ -168,7 +168,8 @@ void require_lasting_rotations(const char* name)
         refuse(name, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                psprintf("%s may lack the rotation, and would need the key if it were promoted.",
                         laggard),
-               "Try again when it has caught up. If it is gone for good, drop its slot.");
+               "Try again when it has caught up. If it is gone for good, drop its slot or, if it "
+               "has none, lower tde_heap.standby_timeout.");
 }
 
 } // namespace

@@ -16,6 +16,7 @@ struct SlotState {
     WideXid horizon;
     bool has_catalog_xmin;
     bool is_lasting_link; // physical, not temporary, and it has reserved WAL
+    bool is_broken_link;  // physical and invalidated. Its standby may catch up from the archive
 };
 
 struct Sender {
