@@ -1,4 +1,4 @@
-# A table that joins encrypted ones, or is modelled on one, is encrypted unless it names a method.
+# A table that joins encrypted ones, or is modelled on or filled from one, is encrypted unless it names a method.
 use strict;
 use warnings;
 
@@ -49,6 +49,18 @@ my @cases = (
     [ alias => 'CREATE TABLE new (LIKE aliased)' ],
     [ heap => 'CREATE TABLE new (LIKE secret) USING heap' ],
     [ heap => 'CREATE TABLE new (LIKE open)' ],
+    [ tde_heap => 'CREATE TABLE new AS TABLE secret' ],
+    [ tde_heap => 'SELECT * INTO TEMP new FROM open JOIN tree USING (id)' ],
+    [ tde_heap => 'CREATE MATERIALIZED VIEW new AS SELECT (SELECT max(id) FROM secret) FROM open WITH NO DATA' ],
+    [ tde_heap => 'CREATE VIEW v AS TABLE secret; CREATE VIEW w AS TABLE v; CREATE TABLE new AS TABLE w' ],
+    [ tde_heap => 'CREATE TABLE new AS WITH added AS (INSERT INTO secret VALUES (1) RETURNING *) TABLE added' ],
+    [ tde_heap => 'PREPARE query AS TABLE viewed; CREATE TABLE new AS EXECUTE query' ],
+    [ tde_heap => "DO 'BEGIN EXECUTE ''EXPLAIN ANALYZE CREATE TABLE new AS TABLE secret''; END'" ],
+    [ alias => 'CREATE TABLE new AS TABLE aliased' ],
+    [ heap => 'CREATE SCHEMA repack; CREATE TABLE repack.new AS SELECT * FROM ONLY parent' ],
+    [ heap => 'CREATE TABLE new USING heap AS TABLE secret' ],
+    [ heap => 'CREATE TABLE new AS SELECT id, relname FROM open, pg_class' ],
+    [ heap => 'PREPARE query AS TABLE open; CREATE TABLE new AS EXECUTE query' ],
     [ tde_heap => 'CREATE SCHEMA s CREATE TABLE new (LIKE public.secret)' ],
     [ tde_heap => 'SET default_table_access_method = heap; CREATE TABLE new (LIKE secret)' ],
     [ heap => 'CREATE TABLE other (LIKE secret); CREATE TABLE new ()' ],

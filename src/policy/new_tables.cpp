@@ -11,6 +11,9 @@ extern "C" {
 #include "catalog/pg_inherits.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
+#include "commands/prepare.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 }
 
 namespace tde::policy {
@@ -21,6 +24,7 @@ struct NewTable {
     char** method;
     bool may_exist;
     const CreateStmt* definition; // null if a query defines it
+    const Query* query;
 
     [[nodiscard]] bool is_partitioned() const
     {
@@ -36,12 +40,13 @@ std::optional<NewTable> table_made_by(Node* statement)
         statement = reinterpret_cast<Query*>(statement)->utilityStmt;
     if (statement != nullptr && IsA(statement, CreateStmt)) {
         auto* create = reinterpret_cast<CreateStmt*>(statement);
-        return NewTable{create->relation, &create->accessMethod, create->if_not_exists, create};
+        return NewTable{create->relation, &create->accessMethod, create->if_not_exists, create,
+                        nullptr};
     }
     if (statement != nullptr && IsA(statement, CreateTableAsStmt)) {
         auto* create = reinterpret_cast<CreateTableAsStmt*>(statement);
         return NewTable{create->into->rel, &create->into->accessMethod, create->if_not_exists,
-                        nullptr};
+                        nullptr, castNode(Query, create->query)};
     }
     return std::nullopt;
 }
@@ -96,6 +101,32 @@ const char* inherited_method(const CreateStmt& definition)
     return nullptr;
 }
 
+// Through views and subqueries. What a function reads cannot be known.
+const List* relations_read_by(const Query* query)
+{
+    if (query->utilityStmt != nullptr) {
+        const char* name = castNode(ExecuteStmt, query->utilityStmt)->name;
+        return FetchPreparedStatement(name, /*throwError=*/true)->plansource->relationOids;
+    }
+    List* relations = NIL;
+    List* other_dependencies = NIL;
+    bool has_row_security = false;
+    List* rewritten = QueryRewrite(static_cast<Query*>(copyObjectImpl(query)));
+    extract_query_dependencies(reinterpret_cast<Node*>(rewritten), &relations, &other_dependencies,
+                               &has_row_security);
+    return relations;
+}
+
+// Null if the query reads no encrypted table.
+const char* method_of_sources(const Query* query)
+{
+    const List* sources = OidIsValid(keys::key_store_oid()) ? relations_read_by(query) : NIL;
+    for (int i = 0; i < list_length(sources); ++i)
+        if (const Oid method = encrypting_method_from(list_nth_oid(sources, i)))
+            return get_am_name(method);
+    return nullptr;
+}
+
 // pg_repack swaps its copy's files for the table's, so both must have one method.
 bool is_work_table(const RangeVar* name)
 {
@@ -109,8 +140,9 @@ const char* choose_method(const NewTable& table)
     if (table.is_partitioned() &&
         (!pg::has_methods_of_partitioned_tables || table.definition->partbound != nullptr))
         return nullptr;
-    if (table.definition != nullptr && !pg::is_restoring_dump())
-        if (const char* method = inherited_method(*table.definition))
+    if (!pg::is_restoring_dump() && !is_work_table(table.name))
+        if (const char* method = table.definition != nullptr ? inherited_method(*table.definition)
+                                                             : method_of_sources(table.query))
             return method;
     if (table.is_partitioned() || is_work_table(table.name) || !is_encryption_required())
         return nullptr;

@@ -1,5 +1,6 @@
 // The access method of a table whose statement names none. It is that of the encrypted tables that
-// the new one joins or is modelled on, and tde_heap wherever encryption is required.
+// the new one joins, is modelled on or is filled from, and tde_heap wherever encryption is
+// required.
 #pragma once
 
 #include "tdeoutput/pg/utility_commands.hpp"
