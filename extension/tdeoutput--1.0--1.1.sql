@@ -14,8 +14,14 @@ CREATE FUNCTION tdeoutput.index_is_sealed(index regclass) RETURNS boolean
 CREATE FUNCTION tdeoutput.is_locked(relation regclass) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'tdeoutput_is_locked';
 
+CREATE FUNCTION tdeoutput.check_keys()
+    RETURNS TABLE (finding text, object text, detail text, remedy text)
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'tdeoutput_check_keys';
+
 REVOKE ALL ON FUNCTION tdeoutput.skip_undecodable, tdeoutput.cancel_skip, tdeoutput.index_is_sealed,
-    tdeoutput.is_locked FROM PUBLIC;
+    tdeoutput.is_locked, tdeoutput.check_keys FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION tdeoutput.check_keys TO pg_monitor;
 
 CREATE OR REPLACE FUNCTION tdeoutput."check"()
     RETURNS TABLE (finding text, object text, detail text, remedy text)
@@ -151,7 +157,7 @@ BEGIN
                 OR grantee = 0 AND member.kind = 'SCHEMA' AND privilege_type = 'USAGE'
                 OR grantee = 'pg_monitor'::regrole AND privilege_type IN ('SELECT', 'EXECUTE')
                     AND member.name IN ('tdeoutput.stats', 'tdeoutput.slot_stats()',
-                                        'tdeoutput."check"()')
+                                        'tdeoutput."check"()', 'tdeoutput.check_keys()')
             GROUP BY 1);
         FOR stray IN
             SELECT grantee, privilege_type,

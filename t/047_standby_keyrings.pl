@@ -44,6 +44,14 @@ sub without_a_keyring {
     copy_keyring('primary', 'standby');
     is(contents($standby, 'db'), contents($primary, 'db'), 'a copy of the keyring is all it needs');
     is(missing_keys(), '', 'as check() confirms');
+
+    my $session = $primary->background_psql('db');
+    $session->query_safe('BEGIN; TRUNCATE documents; SELECT tde_heap.scrub_statistics(), pg_switch_wal()');
+    $primary->wait_for_catchup($standby, 'replay', $primary->lsn('flush'));
+    local $ENV{PGOPTIONS} = '-c lock_timeout=1s';
+    fails_like($standby, 'db', 'TABLE pg_statistic', qr/55P03/, "control: the primary's locks hold up queries");
+    is(missing_keys(), '', 'but not that check');
+    $session->quit;
     return;
 }
 

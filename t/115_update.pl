@@ -47,7 +47,7 @@ $node->safe_psql('old', "$defaults $install_old $grants" =~ s/(FROM pg_monitor)/
 
 my $model = privileges('model');
 is( join(' ', $model =~ /^(\w+)\|pg_monitor\|/mg),
-    'check conversion_progress conversions coverage covered_objects key_history keys principal_keys_needed recorded_events rekeyings slot_stats stats stored_keys',
+    'check check_keys conversion_progress conversions coverage covered_objects key_history keys principal_keys_needed recorded_events rekeyings slot_stats stats stored_keys',
     'pg_monitor may watch');
 is(join(' ', $model =~ /^(\w+)\|-\|(\w+)/mg), 'restore_attribute_stats EXECUTE tde_heap USAGE tdeoutput USAGE',
     "and all may name our objects, and call what stands in for a function of the server's");

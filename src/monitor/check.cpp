@@ -13,6 +13,7 @@ extern "C" {
 #include "commands/extension.h"
 #include "utils/array.h"
 
+TDE_SQL_FUNCTION(tdeoutput_check_keys);
 TDE_SQL_FUNCTION(tdeoutput_check_library);
 TDE_SQL_FUNCTION(tdeoutput_is_locked);
 }
@@ -133,6 +134,16 @@ void check_pglogical(const Findings& findings, std::span<const Oid> other_tables
 
 } // namespace
 
+// The locks of a failed primary last on its standby until the promotion, which may be waiting for
+// this. So it reads no table but the key store.
+Datum tdeoutput_check_keys(PG_FUNCTION_ARGS)
+{
+    const Findings findings(fcinfo);
+    check_preload(findings);
+    check_tde_heap(findings);
+    PG_RETURN_VOID();
+}
+
 Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
 {
     const Findings findings(fcinfo);
@@ -151,8 +162,7 @@ Datum tdeoutput_check_library(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-// The locks of a failed primary last on its standby until the promotion, which may be waiting for
-// check(). So that looks before it opens a relation.
+// check() looks before it opens a relation, so as not to wait for long DDL.
 Datum tdeoutput_is_locked(PG_FUNCTION_ARGS)
 {
     const bool is_free = ConditionalLockRelationOid(PG_GETARG_OID(0), AccessShareLock);
