@@ -34,13 +34,14 @@ tde_heap_basic tables of pg_tde, what they would from ordinary ones.
 %prep
 %autosetup -n tdeoutput-%{version}
 
+# We link none of the server's libraries, and Fedora refuses the search path that PGXS would add.
 %build
 %set_build_flags
-%make_build PG_CONFIG=%{pg_config}
+%make_build PG_CONFIG=%{pg_config} rpath=
 
 %install
 %set_build_flags
-%make_install PG_CONFIG=%{pg_config} pkglibdir=%{pginstdir}/lib datadir=%{pginstdir}/share
+%make_install PG_CONFIG=%{pg_config} rpath= pkglibdir=%{pginstdir}/lib datadir=%{pginstdir}/share
 
 %files
 %license LICENSE

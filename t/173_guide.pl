@@ -13,7 +13,6 @@ use Test::More;
 my $node = format_node('publisher', 'tde_heap');
 my $subscriber = new_node('subscriber', conf => 'wal_receiver_status_interval = 1s');
 my $guide = Docs->new('guide');
-local $ENV{PGDATA} = $node->data_dir;
 
 sub sql { my ($sql) = @_; return $node->safe_psql('clinic', $sql) }
 sub step { my ($heading) = @_; return $guide->sql($node, 'clinic', $heading) }

@@ -1,6 +1,7 @@
 #include "tdeoutput/pg/own_messages.hpp"
 
 #include "tdeoutput/core/formats/logical_message.hpp"
+#include "tdeoutput/pg/registry.hpp"
 
 extern "C" {
 #include "access/xloginsert.h"
@@ -19,10 +20,11 @@ static_assert(offsetof(Header, content_size) == offsetof(xl_logical_message, mes
 struct Listener {
     std::string_view prefix;
     void (*use)(ConstBytes);
+
+    bool operator==(const Listener&) const = default;
 };
 
-std::array<Listener, 3> listeners;
-std::size_t listener_count = 0;
+Registry<Listener> listeners;
 void (*next_redo)(XLogReaderState*) = nullptr;
 
 void redo_message(XLogReaderState* record)
@@ -31,7 +33,7 @@ void redo_message(XLogReaderState* record)
     LogicalMessage message;
     if (message.read(bytes_at(XLogRecGetData(record), XLogRecGetDataLen(record))) != nullptr)
         return;
-    for (const Listener& listener : std::span(listeners).first(listener_count))
+    for (const Listener& listener : listeners.entries())
         if (message.is_ours(listener.prefix))
             listener.use(message.content);
 }
@@ -67,11 +69,9 @@ XLogRecPtr log_own_message(Reader reader, std::string_view prefix,
 
 void on_replay_of(std::string_view prefix, void (*use)(ConstBytes))
 {
-    if (listener_count == listeners.size())
-        elog(ERROR, "too many kinds of message for standbys");
-    if (listener_count == 0)
+    if (next_redo == nullptr)
         next_redo = std::exchange(RmgrTable[RM_LOGICALMSG_ID].rm_redo, redo_message);
-    listeners[listener_count++] = {prefix, use};
+    listeners.add({prefix, use});
 }
 
 } // namespace tde::pg

@@ -1,5 +1,5 @@
 // Refuses tools that are too old, before their own errors bury the cause. docs/install.md has the
-// same versions, and `make test-oldest` tries them.
+// same versions.
 
 #include <curl/curlver.h>
 #include <nlohmann/json.hpp>
