@@ -5,6 +5,7 @@
 extern "C" {
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
+#include "storage/latch.h"
 }
 
 namespace tde::horizon {

@@ -77,6 +77,7 @@ sub new {
         nodes => \%nodes,
         page => Docs->new('patroni', '/etc/tde_heap' => '../etc', 'host=' . join(',', @names) => $addresses),
         environment => {
+            (map { $_ => $ENV{$_} } grep { /SAN_OPTIONS$/ } keys %ENV),
             HOME => $home,
             LC_ALL => 'C.UTF-8',
             PATH => "$home/bin:$programs/bin:$ENV{PATH}",
