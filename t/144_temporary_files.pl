@@ -53,7 +53,8 @@ like($log, qr{temporary file: path "base/pgsql_tmp/}, 'and so does RETURNING');
 sql('ALTER DATABASE db RESET temp_tablespaces');
 like(during($spills{'a held cursor'}, sub { sql($findings) }), qr{\A"base/pgsql_tmp": It holds}, 'it says where files are');
 
-my $page = Docs->new('threat-model', '/encrypted/pgsql_tmp' => "$volume/pgsql_tmp", '$PGDATA' => $node->data_dir);
+my $page = Docs->new('threat-model', '/encrypted/pgsql_tmp' => "$volume/pgsql_tmp");
+local $ENV{PGDATA} = $node->data_dir;
 $node->stop;
 $page->shell($node, 'Temporary files');
 $node->start;
