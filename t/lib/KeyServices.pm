@@ -199,6 +199,7 @@ sub serves_replicas {
     $subscriber->safe_psql('postgres', 'DROP SUBSCRIPTION sub');
     $node->safe_psql('postgres', 'DROP PUBLICATION pub');
     $_->stop for $subscriber, $standby;
+    configure($node, standby_timeout => 0);    # or no key could be destroyed while it is away
     return $standby;
 }
 
