@@ -3,13 +3,13 @@
 #include "tdeoutput/audit/standby_keys.hpp"
 #include "tdeoutput/keys/key_cache.hpp"
 #include "tdeoutput/pg/memory.hpp"
+#include "tdeoutput/pg/nap.hpp"
 #include "tdeoutput/pg/own_messages.hpp"
 
 extern "C" {
 #include "common/ip.h"
 #include "libpq/libpq-be.h"
 #include "replication/walsender.h"
-#include "storage/latch.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 }
@@ -111,10 +111,7 @@ std::span<StandbyVerdict> ask_standbys(const KeyRecord& principal)
 
     const TimestampTz deadline = GetCurrentTimestamp() + seconds_for_answers * USECS_PER_SEC;
     do {
-        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,
-                  PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
+        pg::nap(poll_ms);
         while (const std::optional<Answer> answer = claim_answer(header.number))
             note_answer(standbys, *answer);
     } while (!std::ranges::all_of(standbys, &StandbyVerdict::has_answered) &&

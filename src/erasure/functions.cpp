@@ -6,10 +6,10 @@
 #include "tdeoutput/jobs/requests.hpp"
 #include "tdeoutput/keys/retirement.hpp"
 #include "tdeoutput/pg/dropped_files.hpp"
+#include "tdeoutput/pg/nap.hpp"
 #include "tdeoutput/pg/preload.hpp"
 
 extern "C" {
-#include "storage/latch.h"
 #include "utils/timestamp.h"
 
 TDE_SQL_FUNCTION(tde_heap_wait_for_erasure);
@@ -76,9 +76,6 @@ Datum tde_heap_wait_for_erasure(PG_FUNCTION_ARGS)
                 jobs::warn_of_lacking_workers();
             PG_RETURN_BOOL(false);
         }
-        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,
-                  PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
+        pg::nap(poll_ms);
     }
 }

@@ -1,11 +1,11 @@
 #include "tdeoutput/horizon/durability.hpp"
 
 #include "tdeoutput/horizon/standbys.hpp"
+#include "tdeoutput/pg/nap.hpp"
 
 extern "C" {
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
-#include "storage/latch.h"
 }
 
 namespace tde::horizon {
@@ -52,10 +52,7 @@ const char* spread_commits()
     const TimestampTz deadline = GetCurrentTimestamp() + seconds_for_standbys * USECS_PER_SEC;
     const char* laggard = nullptr;
     while ((laggard = find_one_before(end)) != nullptr && GetCurrentTimestamp() < deadline) {
-        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, poll_ms,
-                  PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
+        pg::nap(poll_ms);
     }
     return laggard;
 }

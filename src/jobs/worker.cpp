@@ -1,4 +1,5 @@
 #include "tdeoutput/jobs/worker.hpp"
+#include "tdeoutput/pg/nap.hpp"
 
 extern "C" {
 #include "catalog/pg_database.h"
@@ -107,10 +108,7 @@ void connect_to(Oid database)
 void sleep_until(TimestampTz time)
 {
     while (const long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), time)) {
-        WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, delay,
-                  PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
+        pg::nap(delay);
     }
 }
 
